@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Inclusive fp32 prefix sum with torch.cumsum."""
+
+import torch
+
+
+def custom_kernel(data: tuple[torch.Tensor, ...]) -> torch.Tensor:
+    values, output = data
+    output.copy_(torch.cumsum(values, dim=0))
+    return output
