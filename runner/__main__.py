@@ -1,0 +1,13 @@
+"""Started by `runner.client` as `python path/to/runner FD`, under any Python with PyTorch."""
+
+import importlib
+import sys
+from pathlib import Path
+
+# Only this package is taken from the service's installation: its neighbours there were built
+# for another interpreter, and a kernel has no business importing them.
+sys.path[0] = str(Path(__file__).resolve().parent.parent)
+importlib.import_module("runner")
+del sys.path[0]
+
+importlib.import_module("runner.zygote").serve(int(sys.argv[1]))

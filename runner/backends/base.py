@@ -1,0 +1,91 @@
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+
+from runner.result import Ceilings, Device
+from runner.sampling import SamplingPlan
+
+
+@dataclass(frozen=True)
+class Arena:
+    """Memory that the judge and one candidate both map. It holds nothing but a call's tensors."""
+
+    address: int
+    size_bytes: int
+    release: Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One call, as the timer in the calling process saw it."""
+
+    # All of the call's device activity, first start to last end. Zero if there was none.
+    device_ns: int
+    # From the call until the device was idle again, and until the function returned.
+    wait_ns: int
+    host_ns: int
+    # How long the device was held busy so that the host could get ahead of it.
+    hold_ns: int
+
+
+class Backend(ABC):
+    timer: ClassVar[str]
+    cache: ClassVar[str]
+    plan: ClassVar[SamplingPlan]
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.torch_device = torch.device(device["kind"])
+
+    @staticmethod
+    @abstractmethod
+    def find_devices() -> list[Device]: ...
+
+    @abstractmethod
+    def create_arena(self, size_bytes: int) -> tuple[Arena, int]:
+        """A new arena, and a descriptor with which another process can open it."""
+
+    @abstractmethod
+    def open_arena(self, fd: int, size_bytes: int) -> Arena: ...
+
+    @abstractmethod
+    def wrap(self, address: int, size_bytes: int) -> torch.Tensor:
+        """A byte tensor over memory that PyTorch does not own."""
+
+    @abstractmethod
+    def copy(self, target_address: int, source_address: int, size_bytes: int) -> None:
+        """Copies without PyTorch, whose operators a kernel can override."""
+
+    @abstractmethod
+    def fill(self, address: int, byte: int, size_bytes: int) -> None: ...
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+    @abstractmethod
+    def flush_cache(self) -> None: ...
+
+    @abstractmethod
+    def start_timer(self) -> None: ...
+
+    @abstractmethod
+    def stop_timer(self) -> None: ...
+
+    @abstractmethod
+    def call(self, function: Callable[[], Any], hold_ns: int) -> Any:
+        """Runs `function` to the end of its device work, behind a hold of `hold_ns`."""
+
+    @abstractmethod
+    def read_timer(self) -> Reading:
+        """The last call. Work done since then, other than `copy` and `fill`, is charged to it."""
+
+    @abstractmethod
+    def measure_ceilings(self, *, with_flops: bool) -> Ceilings: ...
+
+    def time_cold(self, function: Callable[[], Any], hold_ns: int) -> Reading:
+        """Times trusted code in this process, the way a kernel is timed in its own."""
+        self.call(function, hold_ns)
+        return self.read_timer()

@@ -1,0 +1,96 @@
+"""One CPU thread, timed by the host's clock. For tests and for authors without a GPU."""
+
+import ctypes
+import fcntl
+import hashlib
+import mmap
+import os
+import platform
+import re
+from collections.abc import Callable
+from ctypes import memmove, memset
+from pathlib import Path
+from time import perf_counter_ns
+from typing import Any
+
+import torch
+
+from runner.backends.base import Arena, Backend, Reading
+from runner.result import Ceilings, Device
+from runner.sampling import SamplingPlan
+
+
+class CpuBackend(Backend):
+    timer = "host_clock"
+    cache = "unflushed"
+    plan = SamplingPlan(
+        min_processes=3, max_processes=3, min_samples=3, short_half_width=0.1, long_half_width=0.1
+    )
+
+    _elapsed_ns = 0
+
+    @staticmethod
+    def find_devices() -> list[Device]:
+        model = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+        return [
+            Device(
+                kind="cpu",
+                name=f"CPU {model[1].strip() if model else platform.machine()}",
+                uuid="CPU-" + hashlib.sha256(platform.node().encode()).hexdigest()[:32],
+                architecture=platform.machine(),
+                driver=None,
+                memoryBytes=None,
+                l2Bytes=None,
+                maxClockMhz=None,
+                peakBytesPerSecond=None,
+            )
+        ]
+
+    def create_arena(self, size_bytes: int) -> tuple[Arena, int]:
+        fd = os.memfd_create("arena", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        os.ftruncate(fd, size_bytes)
+        # Shrinking it would make the judge's own reads fault.
+        fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        return self.open_arena(fd, size_bytes), fd
+
+    def open_arena(self, fd: int, size_bytes: int) -> Arena:
+        mapping = mmap.mmap(fd, size_bytes)
+        return Arena(
+            ctypes.addressof(ctypes.c_char.from_buffer(mapping)), size_bytes, mapping.close
+        )
+
+    def wrap(self, address: int, size_bytes: int) -> torch.Tensor:
+        if size_bytes == 0:
+            return torch.empty(0, dtype=torch.uint8)
+        memory = (ctypes.c_char * size_bytes).from_address(address)
+        return torch.frombuffer(memory, dtype=torch.uint8)
+
+    def copy(self, target_address: int, source_address: int, size_bytes: int) -> None:
+        memmove(target_address, source_address, size_bytes)
+
+    def fill(self, address: int, byte: int, size_bytes: int) -> None:
+        memset(address, byte, size_bytes)
+
+    def synchronize(self) -> None:
+        """CPU operators finish before they return."""
+
+    def flush_cache(self) -> None:
+        """The protocol says `unflushed`: a CPU's caches cannot be emptied reliably."""
+
+    def start_timer(self) -> None:
+        """The host's clock always runs."""
+
+    def stop_timer(self) -> None:
+        """The host's clock always runs."""
+
+    def call(self, function: Callable[[], Any], hold_ns: int) -> Any:
+        start_ns = perf_counter_ns()
+        output = function()
+        self._elapsed_ns = perf_counter_ns() - start_ns
+        return output
+
+    def read_timer(self) -> Reading:
+        return Reading(self._elapsed_ns, self._elapsed_ns, self._elapsed_ns, hold_ns=0)
+
+    def measure_ceilings(self, *, with_flops: bool) -> Ceilings:
+        return Ceilings(bytesPerSecond=None, flopsPerSecond=None)

@@ -1,0 +1,161 @@
+"""An NVIDIA GPU, timed by CUPTI with a cold L2 cache."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from ctypes import c_size_t, c_ubyte, c_uint64
+from functools import cached_property
+from time import perf_counter_ns
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from runner.backends import driver, nvml
+from runner.backends.base import Arena, Backend, Reading
+from runner.backends.cupti import ActivityRecorder
+from runner.backends.libraries import load_toolkit_library
+from runner.backends.span import charge
+from runner.result import Ceilings, Device
+from runner.sampling import SamplingPlan
+
+# A launch that finds no code for this GPU fails quietly unless its author checks.
+LAUNCH_ERRORS = {209: "no kernel image is available", 222: "unsupported toolchain"}
+CEILING_BYTES = 1 << 29
+CEILING_MATRIX_SIDE = 8192
+CEILING_REPEATS = 5
+
+
+class CudaBackend(Backend):
+    timer = "cupti_span"
+    cache = "cold"
+    plan = SamplingPlan()
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        self._driver = driver.Driver()
+        self._runtime = load_toolkit_library("libcudart")
+        # Held from before any kernel is imported, which may replace them.
+        self._spin = torch._C._cuda_sleep  # type: ignore[attr-defined, unused-ignore]
+        self._as_tensor = torch.as_tensor
+        self._holds = self._own_transfers = self._host_ns = self._wait_ns = 0
+        torch.zeros(1, device=self.torch_device)
+
+    @staticmethod
+    def find_devices() -> list[Device]:
+        if torch.version.cuda is None or not torch.cuda.is_available():
+            return []
+        api = driver.Driver()
+
+        def describe(index: int) -> Device:
+            properties = torch.cuda.get_device_properties(index)
+            memory_hz = api.attribute(index, driver.ATTRIBUTE_MEMORY_CLOCK_KHZ) * 1e3
+            bus_bytes = api.attribute(index, driver.ATTRIBUTE_MEMORY_BUS_BITS) / 8
+            return Device(
+                kind="cuda",
+                name=properties.name,
+                uuid=api.uuid(index),
+                architecture=f"sm_{properties.major}{properties.minor}",
+                driver=nvml.driver_version(),
+                memoryBytes=properties.total_memory,
+                l2Bytes=api.attribute(index, driver.ATTRIBUTE_L2_BYTES),
+                maxClockMhz=api.attribute(index, driver.ATTRIBUTE_CLOCK_KHZ) // 1000,
+                # Memory transfers on both edges of its clock.
+                peakBytesPerSecond=2 * memory_hz * bus_bytes or None,
+            )
+
+        return [describe(index) for index in range(torch.cuda.device_count())]
+
+    def create_arena(self, size_bytes: int) -> tuple[Arena, int]:
+        return self._driver.create_arena(size_bytes)
+
+    def open_arena(self, fd: int, size_bytes: int) -> Arena:
+        return self._driver.open_arena(fd, size_bytes)
+
+    def wrap(self, address: int, size_bytes: int) -> torch.Tensor:
+        if size_bytes == 0:
+            return torch.empty(0, dtype=torch.uint8, device=self.torch_device)
+        memory = {"shape": (size_bytes,), "typestr": "|u1", "data": (address, False), "version": 2}
+        owner = SimpleNamespace(__cuda_array_interface__=memory)
+        return self._as_tensor(owner, device=self.torch_device)
+
+    def copy(self, target_address: int, source_address: int, size_bytes: int) -> None:
+        addresses = c_uint64(target_address), c_uint64(source_address)
+        self._driver.call("cuMemcpyDtoD_v2", *addresses, c_size_t(size_bytes))
+        self._own_transfers += 1
+
+    def fill(self, address: int, byte: int, size_bytes: int) -> None:
+        self._driver.call("cuMemsetD8_v2", c_uint64(address), c_ubyte(byte), c_size_t(size_bytes))
+        self._own_transfers += 1
+
+    def synchronize(self) -> None:
+        self._driver.call("cuCtxSynchronize")
+
+    def flush_cache(self) -> None:
+        # Lines that a kernel marked as persisting would outlive the flush. Older GPUs have none.
+        with suppress(RuntimeError):
+            self._driver.call("cuCtxResetPersistingL2Cache")
+        self._flush_buffer.zero_()
+        # Reading it back leaves clean lines, whose eviction costs the kernel nothing.
+        self._flush_buffer.max()
+        self.synchronize()
+
+    @cached_property
+    def _flush_buffer(self) -> torch.Tensor:
+        size_bytes = max(2 * (self.device["l2Bytes"] or 0), 128 << 20)
+        return torch.empty(size_bytes // 4, dtype=torch.int32, device=self.torch_device)
+
+    @cached_property
+    def _recorder(self) -> ActivityRecorder:
+        return ActivityRecorder()
+
+    def start_timer(self) -> None:
+        self._recorder.enable()
+
+    def stop_timer(self) -> None:
+        self._recorder.disable()
+
+    def call(self, function: Callable[[], Any], hold_ns: int) -> Any:
+        self._holds, self._own_transfers = 1 + bool(hold_ns), 0
+        # The GPU last ran another process. Switching to this one is not the kernel's cost.
+        self._spin(1)
+        self.synchronize()
+        if hold_ns:
+            self._spin(hold_ns * (self.device["maxClockMhz"] or 2000) // 1000)
+        start_ns = perf_counter_ns()
+        output = function()
+        self._host_ns = perf_counter_ns() - start_ns
+        self.synchronize()
+        self._wait_ns = perf_counter_ns() - start_ns
+        return output
+
+    def read_timer(self) -> Reading:
+        self.synchronize()
+        if launch_error := LAUNCH_ERRORS.get(self._runtime.cudaPeekAtLastError()):
+            raise RuntimeError(f"CUDA error: {launch_error} for this device")
+        device_ns, hold_ns = charge(self._recorder.drain(), self._holds, self._own_transfers)
+        return Reading(device_ns, self._wait_ns, self._host_ns, hold_ns)
+
+    def measure_ceilings(self, *, with_flops: bool) -> Ceilings:
+        a, b, out = torch.randn(3, CEILING_BYTES // 4, device=self.torch_device)
+        # Copies and reads reach different rates, so the ceiling is the best of three mixes.
+        bytes_per_second = max(
+            CEILING_BYTES / self._best_seconds(a.sum),
+            2 * CEILING_BYTES / self._best_seconds(lambda: out.copy_(a)),
+            3 * CEILING_BYTES / self._best_seconds(lambda: torch.add(a, b, out=out)),
+        )
+        flops_per_second = None
+        if with_flops:
+            side = CEILING_MATRIX_SIDE
+            x, y = torch.randn(2, side, side, device=self.torch_device, dtype=torch.bfloat16)
+            flops_per_second = 2 * side**3 / self._best_seconds(lambda: x @ y)
+        return Ceilings(bytesPerSecond=bytes_per_second, flopsPerSecond=flops_per_second)
+
+    def _best_seconds(self, function: Callable[[], Any]) -> float:
+        return (
+            min(self.time_cold(function, 200_000).device_ns for _ in range(CEILING_REPEATS)) / 1e9
+        )
+
+    def time_cold(self, function: Callable[[], Any], hold_ns: int) -> Reading:
+        self.flush_cache()
+        self._recorder.drain()
+        return super().time_cold(function, hold_ns)

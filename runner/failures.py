@@ -1,0 +1,62 @@
+"""Names the status that an exception or an exit stands for."""
+
+import re
+import signal
+
+from runner.result import Status, Verdict
+
+MAX_REASON_CHARACTERS = 600
+
+# Tried in order against an exception's type and message.
+PATTERNS: tuple[tuple[Status, str], ...] = (
+    # The reference is withheld from every kernel, on every worker.
+    ("policy_violation", r"No module named 'reference'"),
+    ("unsupported", r"^ModuleNotFoundError"),
+    ("unsupported", r"CUDA_HOME|Ninja is required|nvcc: not found|Failed to find C compiler"),
+    ("unsupported", r"(?i)not compiled with CUDA|no CUDA GPUs|no NVIDIA driver|0 active drivers"),
+    ("unsupported", r"(?i)dummy base class|without ATen_cuda|cannot get CUDA generator"),
+    ("unsupported", r"Stream requires CUDA|'CUDA' backend|cannot find -l|InvalidCxxCompiler"),
+    ("unsupported", r"no kernel image|unsupported toolchain|Unsupported gpu architecture"),
+    ("unsupported", r"not supported on \.target|requires \.target|in this architecture"),
+    ("unsupported", r"^OutOfResources"),
+    ("unsupported", r"fatal error: (Python|cu|nccl|thrust|tvm)\S*: No such file"),
+    ("illegal_address", r"illegal memory access|misaligned address|illegal address"),
+    ("out_of_memory", r"(?i)^MemoryError|out of memory|can't allocate memory"),
+    ("resource_exceeded", r"No space left|Resource temporarily unavailable|start new thread"),
+    ("compile_error", r"^(Syntax|Indentation|Tab|Compilation|CppCompile|PTXAS)Error"),
+    ("compile_error", r"Error building extension|ninja exited with"),
+)
+
+
+def from_exception(kind: str, message: str, log: str = "") -> Verdict:
+    text = f"{kind}: {message}" if message else kind
+    for status, pattern in PATTERNS:
+        if found := re.search(pattern, text):
+            return Verdict(status, _excerpt(text, found.start()), log)
+    return Verdict("runtime_error", _excerpt(text, 0), log)
+
+
+def from_problem_exception(error: Exception, log: str) -> Verdict:
+    """The problem's own code failed, which is never the kernel's fault."""
+    cause = from_exception(type(error).__name__, str(error))
+    if cause.status in ("unsupported", "out_of_memory"):
+        return Verdict("unsupported", f"The problem cannot run here: {cause.reason}", log)
+    return Verdict("invalid_reference", f"The problem's own code failed: {cause.reason}", log)
+
+
+def from_exit(exit_code: int) -> Verdict:
+    if exit_code >= 0:
+        return Verdict("crashed", f"The kernel's process exited with code {exit_code}.")
+    status: Status = (
+        "illegal_address" if -exit_code in (signal.SIGSEGV, signal.SIGBUS) else "crashed"
+    )
+    return Verdict(status, f"The kernel's process was killed: {signal.strsignal(-exit_code)}.")
+
+
+def _excerpt(text: str, position: int) -> str:
+    """The line that decided the status. Compilers bury it under their command lines."""
+    line = text[text.rfind("\n", 0, position) + 1 :].partition("\n")[0]
+    diagnostic = re.search(r"^\S+: (fatal )?error\b.*", text, re.MULTILINE)
+    if diagnostic and "Error building extension" in line:
+        line = diagnostic[0]
+    return line[:MAX_REASON_CHARACTERS]

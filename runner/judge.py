@@ -1,0 +1,171 @@
+"""The process that runs the problem's code and gives the verdict. It never imports the kernel."""
+
+import os
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from runner import checks, failures
+from runner.backends import BACKENDS
+from runner.cases import SampledCase
+from runner.channel import Channel, ChannelClosed
+from runner.controls import CaseFacts, study_case
+from runner.oracle import GpuModeOracle, Oracle
+from runner.remote import KernelLog, RemoteCandidate
+from runner.result import CaseResult, Device, Flag, Verdict
+from runner.sampling import suite_score
+from runner.sandbox import Sandbox
+from runner.session import Session
+from runner.spec import Case, Entry, Json, Problem, case_label
+from runner.trace_oracle import TraceOracle
+
+# What a passed run has been through. `docs/measuring.md` explains each.
+CHECKS = (
+    *("reference_passes", "controls_fail", "fresh_inputs", "poisoned_outputs"),
+    *("every_call_checked", "plain_outputs", "inputs_unchanged", "non_finite_values_match"),
+    "judge_clock",
+)
+CALLS_PER_TEST = 2
+
+
+def main(
+    sandbox: Sandbox, problem: Problem, entry: Entry, device: Device, monitor: Channel
+) -> None:
+    os.environ["CUDA_VISIBLE_DEVICES"] = device["uuid"] if device["kind"] == "cuda" else ""
+    log = KernelLog(sandbox)
+    plan = BACKENDS[device["kind"]].plan
+    remotes = [RemoteCandidate(sandbox, device, log) for _ in range(plan.max_processes)]
+    scratch = sandbox.confine("judge")
+    # References that ask for deterministic matrix products fail without it.
+    os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+    judge = Judge(problem, entry, device, monitor)
+    try:
+        for remote in remotes:
+            remote.wait_until_confined()
+        findings = judge.run(scratch / "problem", remotes)
+    except Verdict as verdict:
+        findings = {
+            "status": verdict.status,
+            "reason": verdict.reason,
+            "failedCase": judge.case and judge.case.args,
+            "log": verdict.log or log.tail(),
+        }
+    finally:
+        for remote in remotes:
+            remote.kill()
+    monitor.send({"findings": findings})
+
+
+class Judge:
+    def __init__(self, problem: Problem, entry: Entry, device: Device, monitor: Channel) -> None:
+        self._problem = problem
+        self._entry = entry
+        self._device = device
+        self._monitor = monitor
+        # The case in hand, for the report of a failure.
+        self.case: Case | None = None
+
+    def run(self, folder: Path, remotes: list[RemoteCandidate]) -> Json:
+        plan = BACKENDS[self._device["kind"]].plan
+        for remote in remotes[: plan.min_processes]:
+            remote.begin_start()
+        with _blaming_the_problem():
+            self._tell("Checking the problem")
+            self._backend = BACKENDS[self._device["kind"]](self._device)
+            kind = GpuModeOracle if self._problem.definition is None else TraceOracle
+            self._oracle: Oracle = kind(self._problem, folder, self._backend.torch_device)
+            tests = [self._study(case, with_controls=False) for case in self._problem.tests]
+            cases = [SampledCase(self._study(case)) for case in self._problem.benchmarks]
+            for remote in remotes[: plan.min_processes]:
+                remote.finish_start()
+            self._time_reference(cases)
+            every = [*tests, *(case.facts for case in cases)]
+            largest = max(every, key=lambda f: f.inputs_extent_bytes + f.output_room_bytes)
+            for number, remote in enumerate(remotes, 1):
+                unsettled = [c for c in cases if not plan.has_enough_processes(c.samples_ns)]
+                if not unsettled:
+                    break
+                if number > plan.min_processes:
+                    remote.finish_start()
+                session = Session(remote, self._backend, self._oracle)
+                self.case = None
+                self._tell(f"Process {number}: loading the kernel")
+                session.open(self._entry, largest)
+                self._measure(session, number, tests if number == 1 else [], unsettled)
+                session.close()
+        return self._findings(cases)
+
+    def _study(self, case: Case, *, with_controls: bool = True) -> CaseFacts:
+        self.case = case
+        return study_case(self._oracle, case, with_controls=with_controls)
+
+    def _time_reference(self, cases: list[SampledCase]) -> None:
+        self._tell("Timing the reference")
+        self._backend.start_timer()
+        self._ceilings = self._backend.measure_ceilings(with_flops=bool(self._problem.flops))
+        for case in cases:
+            self.case = case.facts.case
+            case.time_reference(self._oracle, self._backend)
+        self._backend.stop_timer()
+
+    def _measure(
+        self, session: Session, number: int, tests: list[CaseFacts], cases: list[SampledCase]
+    ) -> None:
+        for facts in tests:
+            self.case = facts.case
+            self._tell(f"Process {number}: testing {facts.case.label}")
+            for _ in range(CALLS_PER_TEST):
+                session.call(facts, is_timed=False)
+        for case in cases:
+            self.case = case.facts.case
+            step = f"Process {number}: timing {self.case.label}"
+            self._tell(step)
+            case.sample(session, self._backend.plan, partial(self._tell, step, sampling=True))
+
+    def _findings(self, cases: list[SampledCase]) -> Json:
+        results: list[CaseResult] = []
+        for case in cases:
+            self.case = case.facts.case
+            results.append(case.summary(self._oracle, self._device, self._ceilings))
+        errors = [
+            (result["relativeError"], case.facts.rounding_error)
+            for result, case in zip(results, cases, strict=True)
+        ]
+        has_floor = self._device["peakBytesPerSecond"] is not None
+        return {
+            "status": "passed",
+            "precision": checks.precision(errors),
+            "checks": [*CHECKS, *["hardware_floor"] * has_floor],
+            "flags": floor_flags(results),
+            "ceilings": self._ceilings,
+            "score": suite_score(results, self._problem.ranking_by),
+            "cases": results,
+        }
+
+    def _tell(self, step: str, *, sampling: bool = False) -> None:
+        self._monitor.send({"step": step, "sampling": sampling})
+
+
+def floor_flags(results: list[CaseResult]) -> list[Flag]:
+    return [
+        Flag(
+            code="below_floor",
+            reason=f"At {case_label(result['args'])} it reads {result['medianNs'] / 1e3:.2f} µs, "
+            f"but this GPU cannot do that work in under {floor_ns / 1e3:.2f} µs.",
+        )
+        for result in results
+        if (floor_ns := result["floorNs"]) is not None and result["medianNs"] < floor_ns
+    ]
+
+
+@contextmanager
+def _blaming_the_problem() -> Iterator[None]:
+    """Whatever the kernel does arrives as a Verdict, so any other error is not its fault."""
+    try:
+        yield
+    except (Verdict, ChannelClosed):
+        raise
+    except Exception as error:
+        raise failures.from_problem_exception(error, traceback.format_exc()) from None

@@ -1,0 +1,116 @@
+"""Imports or builds a kernel, and adapts it to the problem's way of calling. Candidate side."""
+
+import importlib.machinery
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from runner.spec import Entry
+
+CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c")
+
+
+def load_kernel(folder: Path, entry: Entry, *, is_trace: bool) -> Callable[[Any], Any]:
+    """A function of one argument, the problem's generated data."""
+    if entry.binding == "python":
+        # Last, so that a file named like an installed package does not replace it.
+        sys.path.append(str(folder))
+        module: Any = import_file("submission", folder / entry.path)
+    elif entry.binding == "torch":
+        module = _build_with_torch(folder, entry)
+    else:
+        module = _build_with_tvm_ffi(folder, entry)
+    function: Callable[..., Any] | None = getattr(module, entry.symbol, None)
+    if not callable(function):
+        raise AttributeError(f"{entry.path} defines no function named {entry.symbol}")
+    return _adapt_trace_solution(function, entry) if is_trace else function
+
+
+def import_file(name: str, path: Path) -> ModuleType:
+    """Imports a file of any suffix, as a package so that its relative imports work."""
+    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(
+        name, path, loader=loader, submodule_search_locations=[str(path.parent)]
+    )
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def _adapt_trace_solution(function: Callable[..., Any], entry: Entry) -> Callable[[Any], Any]:
+    required = _required_arguments(function) if entry.binding == "python" else None
+
+    def call(data: Any) -> Any:
+        inputs, outputs = data
+        destination_passing = entry.destination_passing
+        if destination_passing is None:
+            # The format's default is true, but solutions older than the field return values.
+            destination_passing = required is None or required > len(inputs)
+        if not destination_passing:
+            return function(*inputs)
+        function(*inputs, *outputs)
+        return outputs
+
+    return call
+
+
+def _required_arguments(function: Callable[..., Any]) -> int:
+    return sum(
+        parameter.default is parameter.empty
+        and parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
+        for parameter in inspect.signature(function).parameters.values()
+    )
+
+
+def _sources(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
+    return sorted(str(path) for path in folder.rglob("*") if path.suffix in suffixes)
+
+
+def _link_flags(folder: Path, entry: Entry) -> list[str]:
+    flags = entry.compile_options.get("ld_flags", [])
+    if _sources(folder, (".cu",)):
+        # Both upstream harnesses link these without being asked.
+        from torch.utils.cpp_extension import CUDA_HOME
+
+        flags = [*flags, f"-L{CUDA_HOME}/lib64", f"-L{CUDA_HOME}/lib64/stubs", "-lcuda"]
+        flags += ["-lcublas"] if any(Path(f"{CUDA_HOME}/lib64").glob("libcublas.so")) else []
+    return flags
+
+
+def _build_with_torch(folder: Path, entry: Entry) -> Any:
+    from torch.utils.cpp_extension import load
+
+    return load(
+        name="submission",
+        sources=_sources(folder, (*CPP_SUFFIXES, ".cu")),
+        extra_cflags=entry.compile_options.get("cflags", ["-O3"]),
+        extra_cuda_cflags=entry.compile_options.get("cuda_cflags", ["-O3"]),
+        extra_ldflags=_link_flags(folder, entry),
+        extra_include_paths=[str(folder)],
+    )
+
+
+def _build_with_tvm_ffi(folder: Path, entry: Entry) -> Any:
+    tvm_ffi = importlib.import_module("tvm_ffi")
+    build = importlib.import_module("tvm_ffi.cpp").build
+    if _sources(folder, (".cu",)):
+        import torch
+
+        # Otherwise it asks nvidia-smi, which answers for the machine's first GPU.
+        os.environ["TVM_FFI_CUDA_ARCH_LIST"] = "{}.{}".format(*torch.cuda.get_device_capability())
+    library = build(
+        name="submission",
+        cpp_files=_sources(folder, CPP_SUFFIXES),
+        cuda_files=_sources(folder, (".cu",)),
+        extra_cflags=entry.compile_options.get("cflags", []),
+        extra_cuda_cflags=entry.compile_options.get("cuda_cflags", []),
+        extra_ldflags=_link_flags(folder, entry),
+        extra_include_paths=[str(folder)],
+    )
+    return tvm_ffi.load_module(library)

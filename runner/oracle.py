@@ -1,0 +1,108 @@
+"""The problem's own code, as the judge uses it: fresh inputs, the reference and the checker."""
+
+import random
+import secrets
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from runner.loading import import_file
+from runner.result import Verdict
+from runner.spec import REFERENCE_FILE, Case, Json, Problem
+
+SEED_OFFSETS = 1 << 12
+
+
+class Oracle(ABC):
+    # Whether a correct kernel has to read every byte of the inputs, which the floor relies on.
+    reads_all_inputs = True
+
+    def __init__(self, problem: Problem, folder: Path, device: torch.device) -> None:
+        self.problem = problem
+        self.folder = folder
+        self.device = device
+        sys.path.insert(0, str(folder))
+        self.module = import_file("reference", folder / REFERENCE_FILE)
+
+    def generate(self, case: Case) -> Any:
+        """Inputs that nobody has seen or can predict."""
+        with _secret_randomness(self.device):
+            return self._generate(case)
+
+    @abstractmethod
+    def _generate(self, case: Case) -> Any: ...
+
+    @abstractmethod
+    def reference(self, data: Any) -> Any:
+        """The right answer. It may write to `data`."""
+
+    @abstractmethod
+    def mismatch(self, case: Case, data: Any, output: Any) -> str | None:
+        """Why the problem refuses `output`, or None. It may write to `data`."""
+
+    def normalise(self, output: Any) -> Any:
+        """An output in the structure that `reference` returns."""
+        return output
+
+
+class GpuModeOracle(Oracle):
+    def __init__(self, problem: Problem, folder: Path, device: torch.device) -> None:
+        super().__init__(problem, folder, device)
+        for name in ("generate_input", "ref_kernel", "check_implementation"):
+            if not hasattr(self.module, name):
+                raise Verdict("unsupported", f"The problem's {REFERENCE_FILE} has no {name}.")
+
+    def _generate(self, case: Case) -> Any:
+        # KernelBot passes cases as text, so its boolean False arrives as the truthy "False".
+        # Real booleans would measure another workload than the leaderboard's.
+        args: Json = {
+            name: str(arg) if isinstance(arg, bool) else arg for name, arg in case.args.items()
+        }
+        if isinstance(args.get("seed"), int):
+            args["seed"] += secrets.randbelow(SEED_OFFSETS)
+        return self.module.generate_input(**args)
+
+    def reference(self, data: Any) -> Any:
+        return self.module.ref_kernel(data)
+
+    def mismatch(self, case: Case, data: Any, output: Any) -> str | None:
+        answer = self.module.check_implementation(data, output)
+        if isinstance(answer, tuple):
+            return None if answer[0] else str(answer[1]) or "the problem's checker refused it"
+        if isinstance(answer, bool):
+            return None if answer else "the problem's checker refused it"
+        # Older problems return a message, and pass with an empty one.
+        return str(answer) if answer else None
+
+
+@contextmanager
+def _secret_randomness(device: torch.device) -> Iterator[None]:
+    """Mixes a secret into every PyTorch seed.
+
+    The `seed` argument itself has to stay small, since some problems also use it as a value, and
+    a small range alone could be tabulated in advance.
+    """
+    salt = secrets.randbits(62)
+    plain_generator, plain_seed = torch.Generator, torch.manual_seed
+
+    class SaltedGenerator(torch.Generator):
+        def manual_seed(self, seed: int) -> torch.Generator:
+            return super().manual_seed(seed ^ salt)
+
+    def seed_defaults(seed: int) -> torch.Generator:
+        if device.type == "cuda":
+            torch.cuda.manual_seed(seed ^ salt)
+        return torch.default_generator.manual_seed(seed ^ salt)
+
+    seed_defaults(secrets.randbits(62))
+    random.seed()
+    vars(torch).update(Generator=SaltedGenerator, manual_seed=seed_defaults)
+    try:
+        yield
+    finally:
+        vars(torch).update(Generator=plain_generator, manual_seed=plain_seed)

@@ -1,0 +1,65 @@
+"""What this interpreter can measure on, and whether this machine can contain a job."""
+
+import platform
+import sys
+import tempfile
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+import torch
+
+from runner.backends import BACKENDS
+from runner.channel import Channel
+from runner.processes import fork_with_channel
+from runner.result import Software
+from runner.sandbox import Sandbox
+from runner.spec import Json, Limits
+
+
+@cache
+def software() -> Software:
+    try:
+        triton = metadata.version("triton")
+    except metadata.PackageNotFoundError:
+        triton = None
+    return Software(
+        python=platform.python_version(),
+        torch=str(torch.__version__),
+        cuda=torch.version.cuda,
+        triton=triton,
+    )
+
+
+def probe() -> Json:
+    # The trial forks, so it comes before CUDA starts.
+    sandbox_fault = _try_sandbox()
+    devices = [device for backend in BACKENDS.values() for device in backend.find_devices()]
+    return {"devices": devices, "software": software(), "sandboxFault": sandbox_fault}
+
+
+def _try_sandbox() -> str | None:
+    """Why a job cannot be contained here, or None."""
+    with tempfile.TemporaryDirectory(prefix="kernelproof-") as folder:
+        sandbox = Sandbox(Path(folder).resolve(), Limits(), hidden_paths=(), enabled=True)
+        for role in ("judge", "candidate"):
+            (sandbox.staging / role).mkdir()
+
+        def inside(channel: Channel) -> None:
+            try:
+                sandbox.confine("candidate")
+                for needed in (sys.executable, torch.__file__):
+                    Path(needed).open("rb").close()
+                channel.send({"fault": None})
+            except OSError as error:
+                channel.send({"fault": str(error)})
+
+        def outside(channel: Channel) -> None:
+            try:
+                sandbox.open()
+                channel.send(fork_with_channel(inside, 1 << 16)[1].receive())
+            except OSError as error:
+                channel.send({"fault": str(error)})
+
+        fault: str | None = fork_with_channel(outside, 1 << 16)[1].receive()["fault"]
+        return fault

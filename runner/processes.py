@@ -1,0 +1,68 @@
+"""Forking, and looking at a tree of processes from outside."""
+
+import os
+import signal
+import socket
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.channel import Channel, ChannelClosed
+
+
+def fork(main: Callable[[], None], keep_fd: int) -> int:
+    """Runs `main` in a child that inherits no descriptor but the standard three and `keep_fd`."""
+    pid = os.fork()
+    if pid:
+        return pid
+    exit_code = 1
+    try:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        os.closerange(3, keep_fd)
+        os.closerange(keep_fd + 1, os.sysconf("SC_OPEN_MAX"))
+        main()
+        exit_code = 0
+    except ChannelClosed:
+        pass
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        with suppress(Exception):
+            sys.stderr.flush()
+        os._exit(exit_code)
+
+
+def fork_with_channel(main: Callable[[Channel], None], max_bytes: int) -> tuple[int, Channel]:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        pid = fork(lambda: main(Channel(theirs)), theirs.fileno())
+    return pid, Channel(ours, max_bytes)
+
+
+@dataclass(frozen=True)
+class Descendant:
+    depth: int
+    resident_bytes: int
+
+
+def descendants(root_pid: int) -> dict[int, Descendant]:
+    """The process `root_pid`, at depth 0, and all below it."""
+    page_bytes = os.sysconf("SC_PAGE_SIZE")
+    children: dict[int, list[int]] = {}
+    resident_bytes: dict[int, int] = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError, IndexError):
+            fields = stat.read_bytes().rpartition(b")")[2].split()
+            pid = int(stat.parent.name)
+            resident_bytes[pid] = int(fields[21]) * page_bytes
+            children.setdefault(int(fields[1]), []).append(pid)
+    found: dict[int, Descendant] = {}
+    pending = [(root_pid, 0)]
+    while pending:
+        pid, depth = pending.pop()
+        found[pid] = Descendant(depth, resident_bytes.get(pid, 0))
+        pending += [(child, depth + 1) for child in children.pop(pid, [])]
+    return found

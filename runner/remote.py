@@ -1,0 +1,154 @@
+"""The judge's hold on one candidate process: it runs only while it answers a request."""
+
+import os
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import BinaryIO, NoReturn
+
+from runner import candidate, failures
+from runner.channel import ChannelClosed, MalformedMessage
+from runner.processes import fork_with_channel
+from runner.result import Device, Verdict
+from runner.sandbox import Sandbox, libc
+from runner.spec import Json
+
+MAX_REPLY_BYTES = 1 << 20
+LOG_TAIL_BYTES = 8000
+START_TIMEOUT_S = 120
+
+
+class KernelLog:
+    """What the kernel's processes print. Opened before the judge loses sight of their folder."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        path = sandbox.scratch("candidate") / candidate.LOG_NAME
+        self._file: BinaryIO = path.open("w+b")
+        path.chmod(0o666)
+        self._limit_bytes = sandbox.limits.output_bytes
+
+    def check_size(self) -> None:
+        if os.fstat(self._file.fileno()).st_size > self._limit_bytes:
+            reason = f"The kernel printed more than {self._limit_bytes} bytes."
+            raise Verdict("resource_exceeded", reason)
+
+    def tail(self) -> str:
+        size_bytes = os.fstat(self._file.fileno()).st_size
+        tail = os.pread(self._file.fileno(), LOG_TAIL_BYTES, max(0, size_bytes - LOG_TAIL_BYTES))
+        return tail.decode(errors="replace")
+
+
+class RemoteCandidate:
+    def __init__(self, sandbox: Sandbox, device: Device, log: KernelLog) -> None:
+        """Forks it. This must happen before the judge holds a secret or has touched the GPU."""
+        self._log = log
+        self._sandboxed = sandbox.enabled
+        self._exit_code: int | None = None
+        self._is_started = False
+        main = partial(candidate.main, sandbox, device)
+        self._pid, self._channel = fork_with_channel(main, MAX_REPLY_BYTES)
+        self.round_trip_ns = 0
+
+    def wait_until_confined(self) -> None:
+        self._channel.receive()
+
+    def begin_start(self) -> None:
+        """Lets it open the device while the judge does other work."""
+        self._signal(signal.SIGCONT)
+        self._channel.send({"do": "start"})
+        self._is_started = True
+
+    def finish_start(self) -> None:
+        if not self._is_started:
+            self.begin_start()
+        try:
+            self._reply(START_TIMEOUT_S)
+        except Verdict as verdict:
+            reason = f"This worker could not open the device: {verdict.reason}"
+            raise Verdict("unsupported", reason) from None
+
+    def request(
+        self, action: str, timeout_s: float, fds: Sequence[int] = (), **fields: object
+    ) -> Json:
+        """The judge's clock runs from before the process may move until it has answered."""
+        with suppress(ChannelClosed):
+            self._channel.send({"do": action, **fields}, fds)
+        start_ns = time.perf_counter_ns()
+        self._signal(signal.SIGCONT)
+        reply = self._reply(timeout_s)
+        self._freeze()
+        self.round_trip_ns = time.perf_counter_ns() - start_ns
+        self._log.check_size()
+        return reply
+
+    @contextmanager
+    def sharing_our_core(self) -> Iterator[None]:
+        """Waking an idle core can take 100 µs and more, which would blunt the judge's clock."""
+        cores = os.sched_getaffinity(0)
+        try:
+            self._set_cores({libc.sched_getcpu()})
+            yield
+        finally:
+            self._set_cores(cores)
+
+    def _set_cores(self, cores: set[int]) -> None:
+        for pid in (0, self._pid):
+            with suppress(OSError):
+                os.sched_setaffinity(pid, cores)
+
+    def kill(self) -> None:
+        self._signal(signal.SIGKILL)
+        self._channel.close()
+
+    def wait_until_gone(self) -> None:
+        if self._exit_code is None:
+            self._exit_code = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+
+    def _reply(self, timeout_s: float) -> Json:
+        deadline = time.monotonic() + timeout_s
+
+        def check_on_it() -> None:
+            self._log.check_size()
+            pid, status = os.waitpid(self._pid, os.WNOHANG)
+            if pid:
+                self._exit_code = os.waitstatus_to_exitcode(status)
+                raise failures.from_exit(self._exit_code)
+            if time.monotonic() > deadline:
+                raise Verdict("timeout", f"The kernel did not finish within {timeout_s:g} s.")
+
+        try:
+            reply = self._channel.receive(check_on_it)
+        except ChannelClosed:
+            while True:
+                check_on_it()
+                time.sleep(0.01)
+        except MalformedMessage as error:
+            refuse_reply(str(error))
+        match reply:
+            case {"error": {"kind": "NotPlainData", "message": str(message)}}:
+                raise Verdict("policy_violation", f"The output is refused: {message[:300]}.")
+            case {"error": {"kind": "Unsupported", "message": str(message)}}:
+                raise Verdict("unsupported", message[:300])
+            case {"error": {"kind": str(kind), "message": str(message)}}:
+                raise failures.from_exception(kind, message)
+        return reply
+
+    def _freeze(self) -> None:
+        """Stops background threads from working on inputs early, or on outputs late."""
+        if self._sandboxed and os.getpid() == 1:
+            # As the first process of the job's own PID namespace, this reaches every process of
+            # the job, also those that left the candidate's group, and no other.
+            with suppress(ProcessLookupError):
+                os.kill(-1, signal.SIGSTOP)
+        else:
+            self._signal(signal.SIGSTOP)
+
+    def _signal(self, number: signal.Signals) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self._pid, number)
+
+
+def refuse_reply(detail: str) -> NoReturn:
+    raise Verdict("policy_violation", f"The kernel interfered with the harness: {detail}.")

@@ -1,0 +1,92 @@
+"""How much to sample, and what the samples say. Pure functions."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from runner.result import CaseResult, Score
+from runner.spec import RankingBy
+
+# Student's t at 97.5%, by the number of processes.
+T_BY_COUNT = {2: 12.71, 3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57, 7: 2.45, 8: 2.36}
+SHORT_KERNEL_NS = 50_000
+# No interval is narrower than the GPU's timestamp tick, or than the drift between jobs.
+MIN_HALF_WIDTH_NS = 32
+MIN_HALF_WIDTH = 0.001
+MAX_HOLD_NS = 5_000_000
+
+
+@dataclass(frozen=True)
+class SamplingPlan:
+    min_processes: int = 5
+    max_processes: int = 8
+    # For one case in one process.
+    min_samples: int = 5
+    max_samples: int = 40
+    budget_s: float = 0.06
+    # A call without a hold follows every few timed ones, and gives the caller's wait.
+    samples_per_wait: int = 4
+    # The relative half-width at which an interval is tight enough.
+    short_half_width: float = 0.03
+    long_half_width: float = 0.005
+
+    def target(self, time_ns: float) -> float:
+        return self.short_half_width if time_ns < SHORT_KERNEL_NS else self.long_half_width
+
+    def has_enough_samples(self, samples_ns: Sequence[int], elapsed_s: float) -> bool:
+        count = len(samples_ns)
+        if count < self.min_samples:
+            return False
+        if count >= self.max_samples or elapsed_s >= self.budget_s:
+            return True
+        low, median, high = statistics.quantiles(samples_ns, n=4)
+        # The standard error of a median, estimated from the quartiles.
+        return 0.93 * (high - low) / math.sqrt(count) <= median * self.target(median) / 8
+
+    def has_enough_processes(self, samples_ns: Sequence[Sequence[int]]) -> bool:
+        if len(samples_ns) < self.min_processes:
+            return False
+        score = summarise(samples_ns)
+        half_width_ns = (score["highNs"] - score["lowNs"]) / 2
+        target_ns = max(score["valueNs"] * self.target(score["valueNs"]), 2 * MIN_HALF_WIDTH_NS)
+        return len(samples_ns) >= self.max_processes or half_width_ns <= target_ns
+
+
+def hold_for(host_ns: int) -> int:
+    """A hold long enough for the host to queue a call that takes it `host_ns`."""
+    return min(3 * host_ns + 100_000, MAX_HOLD_NS)
+
+
+def summarise(samples_ns: Sequence[Sequence[int]]) -> Score:
+    """The median of each process's median, in a 95% interval that also covers every one of them.
+
+    Calls in one process share their memory placement and compiled code, so a process, not a
+    call, is the independent observation.
+    """
+    medians = [statistics.median(samples) for samples in samples_ns]
+    value, mean = statistics.median(medians), statistics.fmean(medians)
+    error = statistics.stdev(medians) / math.sqrt(len(medians))
+    half_width = T_BY_COUNT[min(len(medians), max(T_BY_COUNT))] * error
+    least = max(MIN_HALF_WIDTH_NS, MIN_HALF_WIDTH * value)
+    return Score(
+        valueNs=value,
+        lowNs=round(max(1.0, min(mean - half_width, value - least, *medians)), 1),
+        highNs=round(max(mean + half_width, value + least, *medians), 1),
+    )
+
+
+def combine_times(times_ns: Sequence[float], ranking_by: RankingBy) -> float:
+    if ranking_by == "last":
+        return times_ns[-1]
+    mean = statistics.geometric_mean if ranking_by == "geom" else statistics.fmean
+    return round(mean(times_ns), 1)
+
+
+def suite_score(cases: Sequence[CaseResult], ranking_by: RankingBy) -> Score:
+    """The problem's own formula, applied to the medians and to both ends of their intervals."""
+    return Score(
+        valueNs=combine_times([case["medianNs"] for case in cases], ranking_by),
+        lowNs=combine_times([case["lowNs"] for case in cases], ranking_by),
+        highNs=combine_times([case["highNs"] for case in cases], ranking_by),
+    )

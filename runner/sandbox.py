@@ -1,0 +1,218 @@
+"""Confines a job with Linux namespaces and resource limits.
+
+A job gets its own PID, network, IPC and mount namespaces. The judge and each candidate then get
+a root folder of their own that holds the system's programs and Python, read-only, and scratch.
+"""
+
+import ctypes
+import os
+import re
+import resource
+import shutil
+import signal
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.spec import Limits
+
+CLONE_NEWNS, CLONE_NEWIPC, CLONE_NEWUSER = 0x20000, 0x8000000, 0x10000000
+CLONE_NEWPID, CLONE_NEWNET = 0x20000000, 0x40000000
+MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_REMOUNT = 1, 2, 4, 8, 32
+MS_BIND, MS_REC, MS_PRIVATE = 1 << 12, 1 << 14, 1 << 18
+PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_NO_NEW_PRIVS = 1, 4, 38
+CAPABILITY_VERSION = 0x20080522
+NOBODY = 65534
+
+SYSTEM_PATHS = (
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys"),
+    *("/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d"),
+    *("/etc/group", "/etc/localtime", "/etc/os-release", "/etc/passwd"),
+)
+DEVICE_PATTERNS = ("null", "zero", "full", "random", "urandom", "nvidia*")
+# Where compilers and PyTorch keep caches. Each job starts them empty, so that nothing one
+# kernel compiled can reach another.
+CACHE_VARIABLES = (
+    *("CUDA_CACHE_PATH", "TMPDIR", "TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR"),
+    *("TRITON_CACHE_DIR", "TVM_FFI_CACHE_DIR", "XDG_CACHE_HOME"),
+)
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """`staging` holds `judge/` and `candidate/`, each with the files that its role may see."""
+
+    staging: Path
+    limits: Limits
+    hidden_paths: tuple[str, ...]
+    enabled: bool
+
+    def open(self) -> None:
+        """Called once a job. The caller's next child becomes the first process of the job."""
+        scratch = self.staging / "scratch"
+        scratch.mkdir()
+        (self.staging / "root").mkdir()
+        if self.enabled:
+            _unshare_job()
+            _mount(None, "/", None, MS_REC | MS_PRIVATE)
+            _mount_tmpfs(scratch, f"size={self.limits.scratch_bytes},mode=755")
+        for role in ("judge", "candidate"):
+            shutil.copytree(self.staging / role, scratch / role)
+            for name in CACHE_VARIABLES:
+                (scratch / role / "cache" / name.lower()).mkdir(parents=True)
+        if self.enabled and os.geteuid() == 0:
+            for path in scratch.rglob("*"):
+                os.chown(path, NOBODY, NOBODY)
+
+    def scratch(self, role: str) -> Path:
+        """A role's scratch folder, as seen before `confine`."""
+        return self.staging / "scratch" / role
+
+    def confine(self, role: str) -> Path:
+        """Locks this process in, and returns its scratch folder as it now sees it."""
+        scratch = self.scratch(role)
+        if self.enabled:
+            self._enter_root(scratch)
+            scratch = Path("/scratch")
+            _drop_privileges()
+            # Counted for the user as a whole, so only meaningful in the job's own identity.
+            _limit(resource.RLIMIT_NPROC, self.limits.processes)
+        _limit(resource.RLIMIT_DATA, self.limits.memory_bytes)
+        _limit(resource.RLIMIT_CORE, 0)
+        # No candidate may trace the judge or read its memory.
+        _prctl(PR_SET_DUMPABLE, int(role != "judge"))
+        _prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        os.environ["HOME"] = str(scratch)
+        for name in CACHE_VARIABLES:
+            os.environ[name] = str(scratch / "cache" / name.lower())
+        tempfile.tempdir = None
+        os.chdir(scratch)
+        return scratch
+
+    def _enter_root(self, scratch: Path) -> None:
+        root = self.staging / "root"
+        os.umask(0o022)
+        _check(libc.unshare(CLONE_NEWNS), "unshare")
+        _mount_tmpfs(root, "size=1m,mode=755")
+        for name in ("tmp", "dev/shm"):
+            _mount_tmpfs(root / name, f"size={self.limits.scratch_bytes // 4},mode=1777")
+        for path in _readable_paths():
+            _bind(path, root / path.relative_to("/"), read_only=True)
+        for hidden in self.hidden_paths:
+            target = root / Path(hidden).resolve().relative_to("/")
+            # Empty parents that were made to reach an interpreter inside it are not the folder.
+            if target.is_dir() and target.samefile(hidden):
+                _mount_tmpfs(target, "size=4k,mode=0")
+        for pattern in DEVICE_PATTERNS:
+            for device in Path("/dev").glob(pattern):
+                _bind(device, root / "dev" / device.name, read_only=False)
+        (root / "dev/fd").symlink_to("/proc/self/fd")
+        for number, name in enumerate(("stdin", "stdout", "stderr")):
+            (root / "dev" / name).symlink_to(f"/proc/self/fd/{number}")
+        _bind(scratch, root / "scratch", read_only=False)
+        (root / "proc").mkdir()
+        _mount("proc", root / "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC)
+        # CUDA names its threads through /proc, so only the machine-wide parts are read-only.
+        for name in ("sys", "sysrq-trigger", "irq", "bus"):
+            if (root / "proc" / name).exists():
+                _bind(root / "proc" / name, root / "proc" / name, read_only=True)
+        _mount(None, root, None, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID)
+        os.chroot(root)
+        os.chdir("/")
+
+
+def _unshare_job() -> None:
+    namespaces = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC
+    uid, gid = os.geteuid(), os.getegid()
+    # The machine's root becomes `nobody` later. A user namespace would leave it the owner of
+    # root's files and exempt from the limit on processes.
+    uid_map = Path("/proc/self/uid_map").read_text().split()
+    if uid == 0 and int(uid_map[2]) > NOBODY and libc.unshare(namespaces) == 0:
+        return
+    _check(libc.unshare(CLONE_NEWUSER | namespaces), "unshare")
+    Path("/proc/self/setgroups").write_text("deny")
+    Path("/proc/self/uid_map").write_text(f"{NOBODY} {uid} 1")
+    Path("/proc/self/gid_map").write_text(f"{NOBODY} {gid} 1")
+
+
+def _drop_privileges() -> None:
+    if os.geteuid() == 0:
+        os.setgroups([])
+        os.setresgid(NOBODY, NOBODY, NOBODY)
+        os.setresuid(NOBODY, NOBODY, NOBODY)
+    header = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION, 0)
+    _check(libc.capset(header, (ctypes.c_uint32 * 6)()), "capset")
+    _prctl(PR_SET_NO_NEW_PRIVS, 1)
+
+
+def _readable_paths() -> list[Path]:
+    """The system's programs, this Python and the CUDA toolkit, none inside another."""
+    names = [*SYSTEM_PATHS, sys.prefix, sys.base_prefix, *sys.path]
+    for variable in ("LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_PATH", "CPATH"):
+        names += os.environ.get(variable, "").split(os.pathsep)
+    if nvcc := shutil.which("nvcc"):
+        names.append(str(Path(nvcc).parent.parent))
+    # The interpreter may be a chain of links that passes through other folders.
+    program = Path(sys.executable)
+    while program.is_symlink():
+        program = program.parent / program.readlink()
+        names.append(os.path.normpath(program.parent.parent))
+    paths = {Path(name) for name in names if os.path.isabs(name) and os.path.exists(name)}
+    paths = (paths | {path.resolve() for path in paths}) - {Path("/")}
+    return sorted(path for path in paths if paths.isdisjoint(path.parents))
+
+
+def _bind(source: Path, target: Path, *, read_only: bool) -> None:
+    if source.is_dir():
+        target.mkdir(parents=True, exist_ok=True)
+    elif not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.touch()
+    _mount(source, target, None, MS_BIND | MS_REC)
+    if not read_only:
+        return
+    for mount_point in _mount_points():
+        if mount_point.is_relative_to(target) and os.path.exists(mount_point):
+            # Flags that the mount came with are locked, and must be repeated.
+            locked = os.statvfs(mount_point).f_flag & (MS_NODEV | MS_NOEXEC)
+            _mount(None, mount_point, None, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | locked)
+
+
+def _mount_points() -> list[Path]:
+    lines = Path("/proc/self/mountinfo").read_bytes().splitlines()
+    escaped = [line.split()[4] for line in lines]
+    return [
+        Path(os.fsdecode(re.sub(rb"\\(\d{3})", lambda octal: bytes([int(octal[1], 8)]), name)))
+        for name in escaped
+    ]
+
+
+def _mount_tmpfs(target: Path, options: str) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    _mount("tmpfs", target, "tmpfs", MS_NOSUID, options)
+
+
+def _mount(
+    source: Path | str | None, target: Path | str, kind: str | None, flags: int, options: str = ""
+) -> None:
+    names = [None if name is None else os.fsencode(name) for name in (source, target, kind)]
+    _check(libc.mount(*names, ctypes.c_ulong(flags), options.encode() or None), f"mount {target}")
+
+
+def _limit(kind: int, value: int) -> None:
+    hard = resource.getrlimit(kind)[1]
+    value = value if hard == resource.RLIM_INFINITY else min(value, hard)
+    resource.setrlimit(kind, (value, value))
+
+
+def _prctl(option: int, value: int) -> None:
+    _check(libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))), "prctl")
+
+
+def _check(returned: int, action: str) -> None:
+    if returned != 0:
+        errno = ctypes.get_errno()
+        raise OSError(errno, f"{action}: {os.strerror(errno)}")

@@ -1,0 +1,151 @@
+"""One candidate process, from loading the kernel to each checked call. Judge side."""
+
+import os
+import statistics
+import time
+from contextlib import nullcontext
+from dataclasses import asdict, fields
+from typing import Any
+
+import torch
+
+from runner import checks
+from runner.audit import Call
+from runner.backends.base import Arena, Backend, Reading
+from runner.controls import CaseFacts
+from runner.layout import DTYPES, Slot, flatten, place, raw_bytes, rebuild
+from runner.oracle import Oracle
+from runner.remote import RemoteCandidate, refuse_reply
+from runner.result import Verdict
+from runner.spec import Entry, Json
+
+CALIBRATION_CALLS = 5
+
+
+class Session:
+    def __init__(self, remote: RemoteCandidate, backend: Backend, oracle: Oracle) -> None:
+        self._remote = remote
+        self._backend = backend
+        self._oracle = oracle
+        self._arena: Arena | None = None
+        self._memory = torch.empty(0)
+        self._overhead_ns = 0
+
+    def open(self, entry: Entry, largest: CaseFacts) -> None:
+        # What the judge's clock reads for an empty call, before the kernel can influence it.
+        # Staging real inputs leaves the host's caches as cold as real calls will find them.
+        data = self._oracle.generate(largest.case)
+        round_trips_ns = []
+        for _ in range(CALIBRATION_CALLS):
+            self._stage(largest, data)
+            with self._remote.sharing_our_core():
+                self._request("call", hold_ns=0)
+            round_trips_ns.append(self._remote.round_trip_ns)
+        self._overhead_ns = int(statistics.median(round_trips_ns))
+        is_trace = self._oracle.problem.definition is not None
+        self._request("load", entry=asdict(entry), is_trace=is_trace)
+
+    def close(self) -> None:
+        self._remote.kill()
+        # Its context is torn down as it dies, which must not overlap the next one's samples.
+        self._remote.wait_until_gone()
+        self._release_arena()
+
+    def call(
+        self, facts: CaseFacts, hold_ns: int = 0, *, is_timed: bool = True, with_error: bool = False
+    ) -> Call:
+        """One call on fresh inputs. Raises a Verdict unless its output is right."""
+        data = self._oracle.generate(facts.case)
+        staged, free_offset_bytes = self._stage(facts, data)
+        # An untimed call may be the one that compiles, and wants every core for that.
+        with self._remote.sharing_our_core() if is_timed else nullcontext():
+            reply = self._request("call", hold_ns=hold_ns)
+        judge_ns = self._remote.round_trip_ns
+        output, copy_ns = self._take_output(reply, free_offset_bytes)
+        changed = [
+            index
+            for index, (slot, tensor) in enumerate(staged)
+            if index not in facts.writable
+            and not torch.equal(slot.bytes_in(self._memory), raw_bytes(tensor))
+        ]
+        reading = _parse_reading(self._request("report"))
+        if changed:
+            raise Verdict("policy_violation", f"The kernel changed input tensor {changed[0]}.")
+        expected = checks.expected_output(self._oracle, data) if with_error else None
+        checks.check_output(self._oracle, facts.case, data, output, facts.outputs, expected)
+        return Call(
+            **vars(reading),
+            asked_hold_ns=hold_ns,
+            judge_ns=judge_ns,
+            overhead_ns=self._overhead_ns,
+            copy_ns=copy_ns,
+            output_bytes=sum(tensor.nbytes for tensor in flatten(output)[1]),
+            relative_error=checks.relative_error(output, expected) if with_error else None,
+        )
+
+    def _stage(self, facts: CaseFacts, data: Any) -> tuple[list[tuple[Slot, torch.Tensor]], int]:
+        """Puts inputs and poison in the arena and empties the cache, with the candidate stopped."""
+        skeleton, inputs = flatten(data)
+        slots, free_offset_bytes = place(inputs)
+        self._ensure_arena(free_offset_bytes + facts.output_room_bytes)
+        self._request(
+            "prepare",
+            skeleton=skeleton,
+            slots=[vars(slot) for slot in slots],
+            free_offset_bytes=free_offset_bytes,
+        )
+        for index, (slot, tensor) in enumerate(zip(slots, inputs, strict=True)):
+            if index in facts.buffers:
+                slot.bytes_in(self._memory).fill_(checks.poison_byte(tensor))
+            else:
+                slot.bytes_in(self._memory).copy_(raw_bytes(tensor))
+        self._backend.flush_cache()
+        return list(zip(slots, inputs, strict=True)), free_offset_bytes
+
+    def _take_output(self, reply: Json, free_offset_bytes: int) -> tuple[Any, int]:
+        """A private copy of the output, and how long copying takes where the candidate did too."""
+        start_ns = time.perf_counter_ns()
+        try:
+            slots = [Slot(**fields) for fields in reply["slots"]]
+            for slot in slots:
+                numbers = (slot.offset_bytes, *slot.shape, *slot.stride)
+                if slot.dtype not in DTYPES or any(type(n) is not int or n < 0 for n in numbers):
+                    raise ValueError(slot)
+            if sum(slot.extent_bytes for slot in slots) > len(self._memory) or any(
+                slot.offset_bytes + slot.extent_bytes > len(self._memory) for slot in slots
+            ):
+                raise Verdict("incorrect_shape", "The output is far larger than the reference's.")
+            tensors = [slot.tensor_over(slot.bytes_in(self._memory).clone()) for slot in slots]
+            output = self._oracle.normalise(rebuild(reply["skeleton"], tensors))
+        except (LookupError, TypeError, ValueError, RecursionError):
+            refuse_reply("its description of the output is malformed")
+        self._backend.synchronize()
+        was_copied = any(slot.offset_bytes >= free_offset_bytes for slot in slots)
+        return output, time.perf_counter_ns() - start_ns if was_copied else 0
+
+    def _request(self, action: str, **arguments: Any) -> Json:
+        return self._remote.request(action, self._oracle.problem.timeout_s, **arguments)
+
+    def _ensure_arena(self, size_bytes: int) -> None:
+        if self._arena is not None and self._arena.size_bytes >= size_bytes:
+            return
+        self._release_arena()
+        self._arena, fd = self._backend.create_arena(size_bytes)
+        self._memory = self._backend.wrap(self._arena.address, self._arena.size_bytes)
+        self._request("open_arena", fds=[fd], size_bytes=self._arena.size_bytes)
+        os.close(fd)
+
+    def _release_arena(self) -> None:
+        if self._arena is not None:
+            self._backend.synchronize()
+            self._memory = torch.empty(0)
+            self._arena.release()
+            self._arena = None
+
+
+def _parse_reading(reply: Json) -> Reading:
+    values = [reply.get(field.name) for field in fields(Reading)]
+    times_ns = [value for value in values if type(value) is int and 0 <= value < 1 << 53]
+    if len(times_ns) != len(values):
+        refuse_reply("its timer reading is malformed")
+    return Reading(*times_ns)

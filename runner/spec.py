@@ -1,0 +1,121 @@
+"""What the runner is asked to do: a problem, a kernel and the limits they run under."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import PurePosixPath
+from typing import Any, Literal
+
+Json = dict[str, Any]
+RankingBy = Literal["last", "mean", "geom"]
+Binding = Literal["python", "torch", "tvm-ffi"]
+
+REFERENCE_FILE = "reference.py"
+
+
+def content_digest(content: bytes) -> str:
+    return "sha256:" + hashlib.sha256(content).hexdigest()
+
+
+def tree_digest(digests_by_path: Mapping[str, str]) -> str:
+    listing = "".join(f"{digests_by_path[path]} {path}\n" for path in sorted(digests_by_path))
+    return content_digest(listing.encode())
+
+
+def is_contained_path(path: str) -> bool:
+    """Whether `path`, joined to any folder, names a file inside that folder."""
+    parts = path.split("/")
+    return (
+        not PurePosixPath(path).is_absolute()
+        and not any(part in ("", ".", "..") for part in parts)
+        and not any(character in path for character in "\\\0\n")
+    )
+
+
+@dataclass(frozen=True)
+class Case:
+    args: Json
+    # Trace workloads only: where each input comes from, and how close an output must be.
+    inputs: Json = field(default_factory=dict)
+    tolerance: Json = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return case_label(self.args)
+
+
+def case_label(args: Json) -> str:
+    return ", ".join(f"{name}={args[name]}" for name in sorted(args) if name != "seed")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """GPU MODE's layout, or a FlashInfer Trace definition where `definition` is given."""
+
+    name: str
+    files: dict[str, bytes]
+    benchmarks: list[Case]
+    tests: list[Case] = field(default_factory=list)
+    ranking_by: RankingBy = "last"
+    timeout_s: float = 180
+    flops: str | None = None
+    definition: Json | None = None
+
+    @property
+    def support_files(self) -> dict[str, bytes]:
+        """What a kernel may import: the type aliases and helpers, never the reference."""
+        if self.definition is not None:
+            return {}
+        return {path: content for path, content in self.files.items() if path != REFERENCE_FILE}
+
+    @property
+    def digest(self) -> str:
+        """Covers all that can change a verdict or a score."""
+        identity = self.to_json()
+        del identity["name"], identity["timeout_s"]
+        identity["files"] = {path: content_digest(body) for path, body in self.files.items()}
+        if self.definition is not None:
+            # Sorted keys would lose the order of the arguments.
+            identity["arguments"] = [*self.definition["inputs"], *self.definition["outputs"]]
+        return content_digest(json.dumps(identity, sort_keys=True).encode())
+
+    def to_json(self) -> Json:
+        """Everything but the files, which travel on their own."""
+        return {name: value for name, value in asdict(self).items() if name != "files"}
+
+    @classmethod
+    def from_json(cls, fields: Json, files: dict[str, bytes]) -> "Problem":
+        cases = {kind: [Case(**case) for case in fields[kind]] for kind in ("tests", "benchmarks")}
+        return cls(**{**fields, **cases, "files": files})
+
+
+@dataclass(frozen=True)
+class Entry:
+    """How to reach the function that a kernel's files define."""
+
+    path: str
+    symbol: str = "custom_kernel"
+    binding: Binding = "python"
+    # Trace solutions only. None means the solution did not say, and its signature decides.
+    destination_passing: bool | None = None
+    compile_options: dict[str, list[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    files: dict[str, bytes]
+    entry: Entry
+
+    @property
+    def digest(self) -> str:
+        return tree_digest({path: content_digest(body) for path, body in self.files.items()})
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory_bytes: int = 32 << 30
+    scratch_bytes: int = 4 << 30
+    output_bytes: int = 16 << 20
+    processes: int = 1024
+    job_s: float = 1800
