@@ -1,0 +1,1 @@
+"""The JSON documents that the API serves and the pages render."""

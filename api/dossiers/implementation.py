@@ -1,0 +1,157 @@
+from api.dossiers import parts
+from api.dossiers.source_code import source_code
+from api.problems import not_found
+from catalog.models import Implementation
+from catalog.source import Source
+from evidence import measuring
+from evidence.models import Run
+from evidence.ranking import LEVELS
+from evidence.units import to_ns
+from jobs.queues import describe
+from runner.spec import Json
+
+MAX_FAILED_RUNS = 20
+
+
+def find_implementation(reference: str) -> Implementation:
+    matches = Implementation.objects.named(reference)
+    found = matches.select_related("operation", "project", "terms", "upstream").first()
+    if found is None:
+        raise not_found("implementation", reference)
+    return found
+
+
+def implementation_dossier(implementation: Implementation, *, with_source: bool) -> Json:
+    source, previous = Source.of(implementation), implementation.previous()
+    is_served = source.why_not_served is None
+    best = _best_runs(implementation)
+    runs = Run.objects.filter(implementation=implementation).current().with_context()
+    failed = runs.exclude(status="passed").order_by("-observed_at")[:MAX_FAILED_RUNS]
+    failures = [parts.failure_row(run) for run in failed]
+    level = max(
+        (run.standing.level for run in best if not run.flags), key=LEVELS.index, default=None
+    )
+    published = next((run for run in best if run.upstream_id == implementation.upstream_id), None)
+    revision = implementation.manifest["spec"].get("projectRevision", {})
+    return {
+        "illustrative": False,
+        "implementation": _identity(implementation),
+        "operation": parts.named(implementation.operation),
+        "project": {
+            **parts.named(implementation.project),
+            "repositoryUrl": implementation.project.repository_url or None,
+        },
+        "usage": {
+            "install": parts.install(implementation),
+            "invocationExample": None,
+            "requirements": [],
+        },
+        "interface": {
+            "language": implementation.language,
+            "framework": implementation.framework or None,
+            "symbol": implementation.entry_symbol or None,
+            "sourcePath": implementation.entry_path or None,
+        },
+        "support": {
+            "hardware": implementation.declared_hardware,
+            "architectures": implementation.declared_architectures,
+            "dtypes": implementation.dtypes,
+            "layouts": [],
+            "axes": [],
+            "measuredHardware": sorted({run.cohort.hardware.model for run in best}),
+        },
+        "source": {
+            "available": is_served,
+            "unavailableReason": source.why_not_served,
+            "url": revision.get("repository"),
+            "upstreamUrl": implementation.source_url or None,
+            "commit": revision.get("commit"),
+            "treeDigest": revision.get("treeDigest"),
+        },
+        "license": {**parts.license_facts(implementation), "evidencePath": None},
+        "trust": {
+            "evidence": level,
+            "summary": f"The best evidence for this revision is {level}."
+            if level
+            else "This revision has no passed run.",
+        },
+        "standing": {"records": sum(run.standing.rank == 1 for run in best)},
+        "bestResults": [parts.result_row(run, is_served=is_served) for run in best],
+        "failedRuns": failures,
+        "limitations": sorted(
+            {
+                f"A run on {row['hardware']['model']} ended in {row['status'].replace('_', ' ')}."
+                for row in failures
+                if row["blamesKernel"]
+            }
+        ),
+        "measuring": _measuring(source),
+        "previous": previous and _previous(previous, best),
+        "provenance": {
+            "source": implementation.upstream
+            and parts.source_reference(implementation.upstream, published),
+            "authors": implementation.authors,
+            "importedAt": parts.timestamp(implementation.imported_at),
+        },
+        "sourceCode": source_code(source, previous, with_source=with_source),
+    }
+
+
+def _identity(implementation: Implementation) -> Json:
+    others = Implementation.objects.exclude(pk=implementation.pk).order_by("pk")
+    successor = others.filter(supersedes_public_id=implementation.public_id).first()
+    namesakes = others.filter(upstream_slug=implementation.upstream_slug)
+    return {
+        "id": str(implementation.public_id),
+        **parts.named(implementation),
+        "description": implementation.description or None,
+        "digest": implementation.digest,
+        "revision": implementation.revision or None,
+        "lineage": implementation.lineage or None,
+        "supersededById": successor and str(successor.public_id),
+        "namesakes": list(namesakes.values_list("slug", flat=True)),
+    }
+
+
+def _best_runs(implementation: Implementation) -> list[Run]:
+    """The run that stands for it in each cohort: most trusted first, then fastest."""
+    by_cohort: dict[int, Run] = {}
+    runs = Run.objects.filter(implementation=implementation).passed().exclude(value=None)
+    for run in sorted(runs.with_context(), key=lambda run: (run.standing.rank is None, run.value)):
+        by_cohort.setdefault(run.cohort_id, run)
+    return sorted(
+        by_cohort.values(),
+        key=lambda run: (-LEVELS.index(run.standing.level), to_ns(run.value or 0, run.cohort.unit)),
+    )
+
+
+def _measuring(source: Source) -> Json:
+    reason = measuring.why_not_measurable(source)
+    return {
+        "possible": reason is None,
+        "reason": reason,
+        "jobs": [
+            {"id": str(job.id), "state": job.state, "detail": describe(job)}
+            for job in measuring.pending_jobs(source.implementation)
+        ],
+    }
+
+
+def _previous(previous: Implementation, best: list[Run]) -> Json:
+    """Times are compared only within a cohort that both revisions are ranked in."""
+    earlier = {run.cohort_id: run for run in _best_runs(previous) if run.standing.rank}
+    return {
+        **parts.named(previous),
+        "timeChanges": [
+            {
+                **parts.cohort_facts(run.cohort),
+                "before": parts.primary(before),
+                "after": parts.primary(run),
+                "changePct": round(100 * (run.value / before.value - 1), 2),
+                "tied": run.standing.rank == before.standing.rank,
+            }
+            for run in best
+            if (before := earlier.get(run.cohort_id))
+            if before.value and run.value and run.standing.rank
+        ],
+    }

@@ -1,0 +1,85 @@
+from datetime import datetime
+
+from django.db.models import Count, Q
+from django.utils import timezone
+
+from api.cursors import page_of_runs
+from api.dossiers import parts
+from catalog.identity import reference_filter
+from catalog.models import Implementation, Operation, Upstream
+from catalog.source import served_implementation_ids
+from evidence.models import Run
+from runner.spec import Json
+
+
+def run_listing(
+    limit: int,
+    cursor: str | None = None,
+    status: str | None = None,
+    operation: str | None = None,
+    implementation: str | None = None,
+    hardware: str | None = None,
+    source: str | None = None,
+    since: datetime | None = None,
+) -> Json:
+    runs = Run.objects.current().filter(status=status or "passed")
+    if operation:
+        operations = Operation.objects.filter(reference_filter(operation))
+        runs = runs.filter(cohort__workload__operation__in=operations)
+    if implementation:
+        runs = runs.filter(implementation__in=Implementation.objects.named(implementation))
+    if hardware:
+        runs = runs.filter(cohort__hardware__model=hardware)
+    if source:
+        runs = runs.filter(upstream__slug=source)
+    if since:
+        runs = runs.filter(observed_at__gte=since)
+    page, next_cursor = page_of_runs(runs.with_context(), cursor, limit)
+    served = served_implementation_ids(run.implementation_id for run in page)
+    return {
+        "runs": [
+            {
+                "id": str(run.public_id),
+                "digest": run.digest,
+                "operation": run.cohort.workload.operation.slug,
+                "implementation": run.implementation.slug,
+                "hardware": run.cohort.hardware.model,
+                "status": run.status,
+                "primary": parts.primary(run),
+                "evidence": run.standing.level,
+                "sourceAvailable": run.implementation_id in served,
+                "source": run.upstream.slug,
+                "observedAt": parts.timestamp(run.observed_at),
+            }
+            for run in page
+        ],
+        "nextCursor": next_cursor,
+        "generatedAt": parts.timestamp(timezone.now()),
+    }
+
+
+def source_listing() -> Json:
+    counts = Run.objects.values("upstream_id").annotate(
+        passed=Count("pk", filter=Q(status="passed", withdrawal=None)),
+        indexed=Count("pk"),
+        operations=Count("cohort__workload__operation", distinct=True),
+        devices=Count("cohort__hardware", distinct=True),
+    )
+    upstreams = Upstream.objects.in_bulk()
+    return {
+        "sources": [
+            {
+                "slug": upstreams[row["upstream_id"]].slug,
+                "name": upstreams[row["upstream_id"]].name,
+                "kind": "kernel",
+                "runs": row["passed"],
+                "indexed": row["indexed"],
+                "breadth": row["operations"],
+                "hardware": row["devices"],
+                # Every source so far arrives through an export, and none is fetched itself.
+                "lastFetched": None,
+            }
+            for row in counts.order_by("-passed", "upstream_id")
+        ],
+        "generatedAt": parts.timestamp(timezone.now()),
+    }

@@ -1,0 +1,138 @@
+"""Pieces that several dossiers share."""
+
+from datetime import UTC, datetime, timedelta
+
+from django.utils import timezone
+
+from catalog.models import Implementation, Operation, Project, Upstream
+from evidence.models import Cohort, Run
+from runner.result import BLAMELESS_STATUSES
+from runner.spec import Json
+
+STALE_AFTER = timedelta(days=180)
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def named(row: Implementation | Operation | Project) -> Json:
+    return {"name": row.name, "slug": row.slug}
+
+
+def is_stale(run: Run) -> bool:
+    return timezone.now() - run.observed_at > STALE_AFTER
+
+
+def license_facts(implementation: Implementation) -> Json:
+    return {
+        "declared": implementation.license_declared or None,
+        "concluded": implementation.license_concluded or None,
+    }
+
+
+def install(implementation: Implementation) -> Json | None:
+    if not implementation.install_command:
+        return None
+    return {"kind": implementation.install_kind, "command": implementation.install_command}
+
+
+def source_reference(upstream: Upstream, run: Run | None) -> Json:
+    return {
+        "name": upstream.name,
+        "kind": upstream.kind,
+        "url": upstream.url or None,
+        "license": upstream.license or None,
+        "externalId": None,
+        "observedAt": run and timestamp(run.observed_at),
+    }
+
+
+def primary(run: Run) -> Json | None:
+    if run.value is None:
+        return None
+    has_interval = run.low is not None and run.high is not None
+    return {
+        "metric": run.cohort.metric,
+        "unit": run.cohort.unit,
+        "statistic": run.cohort.statistic,
+        # Whole numbers stay whole, as they were published.
+        "value": int(run.value) if run.value.is_integer() else run.value,
+        "sampleCount": run.sample_count,
+        "uncertainty": {"low": run.low, "high": run.high} if has_interval else None,
+    }
+
+
+def cohort_facts(cohort: Cohort) -> Json:
+    return {
+        "cohortKey": cohort.key,
+        "cohortSize": cohort.size,
+        "workloadSummary": cohort.workload.label,
+        "hardware": {
+            "model": cohort.hardware.model,
+            "architecture": cohort.hardware.architecture or None,
+        },
+        "protocolSummary": cohort.protocol_summary,
+    }
+
+
+def native_metrics(run: Run) -> Json | None:
+    return run.manifest["run"]["spec"].get("sourceNative", {}).get("metrics") or None
+
+
+def caveats(run: Run) -> list[str]:
+    implementation = run.implementation
+    applicable = {
+        "The publisher's baseline": implementation.is_baseline,
+        "Reported by its publisher; this run was not checked here": run.standing.level
+        == "reported",
+        "Its publisher files this kernel under another operation than this workload's": (
+            implementation.operation_id != run.cohort.workload.operation_id
+        ),
+        "Licence unknown": not implementation.license_concluded,
+    }
+    return [flag["reason"] for flag in run.flags] + [text for text, on in applicable.items() if on]
+
+
+def result_row(run: Run, *, is_served: bool) -> Json:
+    implementation = run.implementation
+    return {
+        "runId": str(run.public_id),
+        "implementation": named(implementation),
+        "install": install(implementation),
+        "project": named(implementation.project),
+        "revision": implementation.revision or None,
+        "operation": named(run.cohort.workload.operation),
+        **cohort_facts(run.cohort),
+        "framework": implementation.framework or None,
+        "language": implementation.language,
+        "primary": primary(run),
+        "solScore": (native_metrics(run) or {}).get("sol_score"),
+        "baseline": implementation.is_baseline,
+        "evidence": run.standing.level,
+        "match": "exact",
+        "mismatches": [],
+        "rank": run.standing.rank,
+        "tiedWithPrevious": run.standing.is_tied_with_previous,
+        "sourceAvailable": is_served,
+        "installable": bool(implementation.install_command),
+        "license": license_facts(implementation),
+        "lastTestedAt": timestamp(run.observed_at),
+        "indexedAt": timestamp(run.published_at),
+        "stale": is_stale(run),
+        "disputed": bool(run.flags),
+        "caveats": caveats(run),
+        "attestations": 0,
+    }
+
+
+def failure_row(run: Run) -> Json:
+    return {
+        "runId": str(run.public_id),
+        "implementation": named(run.implementation),
+        **cohort_facts(run.cohort),
+        "status": run.status,
+        "reason": run.reason or None,
+        "blamesKernel": run.status not in BLAMELESS_STATUSES,
+        "observedAt": timestamp(run.observed_at),
+    }

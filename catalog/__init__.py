@@ -1,0 +1,1 @@
+"""What exists: operations, workloads, implementations, their source and its licence."""

@@ -1,0 +1,40 @@
+"""Digests and ids of the things that this project names itself."""
+
+import re
+import uuid
+from typing import Any
+
+import rfc8785
+from django.db.models import Q
+
+from runner.spec import content_digest
+
+DIGEST_PATTERN = r"sha256:[0-9a-f]{64}"
+SLUG_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,249}"
+MANIFEST_VERSION = "kernelproof/v1"
+ID_NAMESPACE = uuid.UUID("6b0f3c1e-52a7-4d0b-9c58-0e3d7a41b9f2")
+
+
+def json_digest(document: Any) -> str:
+    return content_digest(rfc8785.dumps(document))
+
+
+def manifest(kind: str, spec: dict[str, Any]) -> dict[str, Any]:
+    return {"apiVersion": MANIFEST_VERSION, "kind": kind, "spec": spec}
+
+
+def identity_of(document: Any) -> dict[str, Any]:
+    """A row's `digest` and `public_id`. Every installation derives the same from one document."""
+    digest = json_digest(document)
+    return {"digest": digest, "public_id": uuid.uuid5(ID_NAMESPACE, digest)}
+
+
+def reference_filter(reference: str, *, has_slug: bool = True) -> Q:
+    """Matches a row by its id, its digest or its slug."""
+    if re.fullmatch(DIGEST_PATTERN, reference):
+        return Q(digest=reference)
+    if re.fullmatch(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}", reference):
+        return Q(public_id=reference)
+    if has_slug and re.fullmatch(SLUG_PATTERN, reference):
+        return Q(slug=reference)
+    return Q(pk__in=[])

@@ -1,0 +1,219 @@
+"""Rows have private integer keys. `public_id`, `slug` and `digest` are what the world cites."""
+
+import json
+import uuid
+
+from django.db import models
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+
+from catalog.identity import reference_filter
+from runner import spec
+
+
+class Published(models.Model):
+    public_id = models.UUIDField(unique=True, default=uuid.uuid4)
+
+    class Meta:
+        abstract = True
+
+
+class Upstream(Published):
+    """Who published a kernel or a number. The API calls these sources."""
+
+    slug = models.TextField(unique=True)
+    name = models.TextField()
+    kind = models.TextField()
+    url = models.TextField(blank=True)
+    license = models.TextField(blank=True)
+    policy = models.JSONField(null=True)
+
+
+class Project(Published):
+    """A library, or one competitor."""
+
+    slug = models.TextField(unique=True)
+    name = models.TextField()
+    repository_url = models.TextField(blank=True)
+    license = models.TextField(blank=True)
+    manifest = models.JSONField(default=dict)
+
+
+class Hardware(models.Model):
+    model = models.TextField(unique=True)
+    vendor = models.TextField()
+    architecture = models.TextField(blank=True)
+
+
+class Operation(Published):
+    digest = models.TextField(unique=True)
+    slug = models.TextField(unique=True)
+    name = models.TextField()
+    family = models.TextField()
+    description = models.TextField(blank=True)
+    tags = models.JSONField(default=list)
+    # Names the problem that checks its kernels. Either may be imported first.
+    problem_key = models.TextField(blank=True, db_index=True)
+    manifest = models.JSONField()
+
+    def current_problem(self) -> "Problem | None":
+        return Problem.objects.filter(key=self.problem_key).order_by("imported_at").last()
+
+
+class OperationAlias(models.Model):
+    operation = models.ForeignKey(Operation, models.PROTECT, related_name="aliases")
+    name = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["operation", "name"], name="unique_alias")]
+
+
+class Workload(Published):
+    """One case of an operation, or a suite of cases that is scored as a whole."""
+
+    digest = models.TextField(unique=True)
+    operation = models.ForeignKey(Operation, models.PROTECT, related_name="workloads")
+    label = models.TextField()
+    dtypes = models.JSONField(default=list)
+    manifest = models.JSONField()
+
+    @property
+    def cases(self) -> list[spec.Json]:
+        workload = self.manifest["spec"]
+        return [case.get("axes", {}) for case in workload.get("cases", [workload])]
+
+
+class Blob(models.Model):
+    """Exact bytes, stored once. They live in the database so that workers share no disk."""
+
+    digest = models.TextField(primary_key=True)
+    content = models.BinaryField()
+
+
+class Problem(models.Model):
+    """One revision of the reference code and cases that make an operation measurable."""
+
+    key = models.TextField()
+    digest = models.TextField()
+    # Text, because the order of a definition's keys is the order of its arguments.
+    spec_json = models.TextField()
+    file_digests = models.JSONField()
+    # Importing a revision again makes it the current one again.
+    imported_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["key", "digest"], name="unique_problem")]
+
+    def for_runner(self) -> spec.Problem:
+        return spec.Problem.from_json(json.loads(self.spec_json), read_blobs(self.file_digests))
+
+
+class Terms(models.Model):
+    """What lets us redistribute a copy. This is not the licence that its author chose."""
+
+    digest = models.TextField(unique=True)
+    license_id = models.TextField()
+    license_name = models.TextField()
+    summary = models.TextField(blank=True)
+    attribution = models.TextField()
+    url = models.TextField(blank=True)
+
+
+class Artifact(Published):
+    """An upstream's record of a file. The bytes may never have reached us."""
+
+    digest = models.TextField(unique=True)
+    kind = models.TextField()
+    media_type = models.TextField()
+    size_bytes = models.BigIntegerField(null=True)
+    url = models.TextField(blank=True)
+    license_id = models.TextField(blank=True)
+
+
+class ImplementationQuerySet(models.QuerySet["Implementation"]):
+    def named(self, reference: str) -> "ImplementationQuerySet":
+        return self.filter(reference_filter(reference))
+
+
+class Implementation(Published):
+    """One revision of one kernel."""
+
+    digest = models.TextField(unique=True)
+    slug = models.TextField(unique=True)
+    # Upstream's slugs repeat. The first to arrive keeps its own, and the rest get a suffix.
+    upstream_slug = models.TextField(db_index=True)
+    name = models.TextField()
+    description = models.TextField(blank=True)
+    operation = models.ForeignKey(Operation, models.PROTECT, related_name="implementations")
+    project = models.ForeignKey(Project, models.PROTECT, related_name="implementations")
+    upstream = models.ForeignKey(Upstream, models.PROTECT, null=True, related_name="+")
+    authors = models.JSONField(default=list)
+    is_baseline = models.BooleanField(default=False)
+
+    revision = models.TextField(blank=True)
+    # Revisions of one kernel share a lineage, and `sequence` orders them.
+    lineage = models.TextField(blank=True)
+    sequence = models.BigIntegerField(null=True)
+    supersedes_public_id = models.UUIDField(null=True, db_index=True)
+
+    language = models.TextField()
+    framework = models.TextField(blank=True)
+    entry_path = models.TextField(blank=True)
+    entry_symbol = models.TextField(blank=True)
+    install_kind = models.TextField(blank=True)
+    install_command = models.TextField(blank=True)
+
+    # The author's claims. Where it was measured is evidence, and is found through its runs.
+    declared_hardware = models.JSONField(default=list)
+    declared_architectures = models.JSONField(default=list)
+    dtypes = models.JSONField(default=list)
+
+    license_declared = models.TextField(blank=True)
+    license_concluded = models.TextField(blank=True)
+    terms = models.ForeignKey(Terms, models.PROTECT, null=True, related_name="+")
+
+    source_url = models.TextField(blank=True)
+    imported_at = models.DateTimeField(default=timezone.now)
+    manifest = models.JSONField()
+
+    objects = ImplementationQuerySet.as_manager()
+
+    class Meta:
+        indexes = [models.Index(fields=["lineage", "sequence"])]
+
+    def previous(self) -> "Implementation | None":
+        if self.sequence is None:
+            return None
+        earlier = Implementation.objects.filter(lineage=self.lineage, sequence__lt=self.sequence)
+        return earlier.order_by("-sequence", "pk").first()
+
+
+class SourceFile(models.Model):
+    """A file of an implementation. Its digest is known before, or without, its bytes."""
+
+    implementation = models.ForeignKey(Implementation, models.PROTECT, related_name="files")
+    path = models.TextField()
+    digest = models.TextField(db_index=True)
+
+    class Meta:
+        ordering = ["path"]
+        constraints = [
+            models.UniqueConstraint(fields=["implementation", "path"], name="unique_source_path")
+        ]
+
+
+def read_blobs(digests_by_path: dict[str, str]) -> dict[str, bytes]:
+    """The files whose bytes are here."""
+    blobs = Blob.objects.in_bulk(digests_by_path.values())
+    return {
+        path: bytes(blobs[digest].content)
+        for path, digest in digests_by_path.items()
+        if digest in blobs
+    }
+
+
+def is_mirrored() -> Q:
+    """True of an implementation that has files, all of them here."""
+    files = SourceFile.objects.filter(implementation=OuterRef("pk"))
+    missing = files.filter(~Exists(Blob.objects.filter(digest=OuterRef("digest"))))
+    return Q(Exists(files)) & ~Q(Exists(missing))

@@ -1,0 +1,53 @@
+"""Names workloads by what their score really times."""
+
+from catalog.identity import identity_of, manifest
+from catalog.models import Operation, Workload
+from runner.spec import Json, Problem, RankingBy, case_label
+
+# How a suite's aggregation is spelled in manifests. KernelIndex writes `unspecified` for `last`.
+RANKING_BY: dict[str, RankingBy] = {
+    "geomean": "geom",
+    "mean": "mean",
+    "last": "last",
+    "unspecified": "last",
+}
+STATISTICS: dict[RankingBy, str] = {"geom": "geomean", "mean": "mean", "last": "last"}
+
+
+def suite_label(cases: list[Json], ranking_by: RankingBy) -> str:
+    if len(cases) == 1:
+        return case_label(cases[0]) or "one case"
+    if ranking_by != "last":
+        return f"{'geometric mean' if ranking_by == 'geom' else 'mean'} of {len(cases)} cases"
+    which = "largest" if all(_is_within(case, cases[-1]) for case in cases) else "last"
+    return f"only the {which} case of {len(cases)} ({case_label(cases[-1])})"
+
+
+def ranking_by(workload: Workload) -> RankingBy | None:
+    """None for a workload of one case."""
+    return RANKING_BY.get(workload.manifest["spec"].get("aggregation", {}).get("statistic"))
+
+
+def workload_for(operation: Operation, problem: Problem) -> Workload:
+    """The suite that a problem's benchmarks make up: upstream's own, where it has the same."""
+    cases = [case.args for case in problem.benchmarks]
+    for workload in operation.workloads.filter(manifest__kind="WorkloadSuite").order_by("pk"):
+        if workload.cases == cases and ranking_by(workload) == problem.ranking_by:
+            return workload
+    suite = {
+        "operationSpecDigest": operation.digest,
+        "cases": [{"axes": axes} for axes in cases],
+        "aggregation": {"metric": "latency", "statistic": STATISTICS[problem.ranking_by]},
+    }
+    document = manifest("WorkloadSuite", suite)
+    label = suite_label(cases, problem.ranking_by)
+    defaults = {"operation": operation, "label": label, "manifest": document}
+    return Workload.objects.get_or_create(**identity_of(document), defaults=defaults)[0]
+
+
+def _is_within(case: Json, largest: Json) -> bool:
+    return all(
+        size <= largest[name]
+        for name, size in case.items()
+        if name != "seed" and isinstance(size, int) and isinstance(largest.get(name), int)
+    )

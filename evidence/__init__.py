@@ -1,0 +1,1 @@
+"""What was measured: runs, cohorts, ranks and evidence levels."""

@@ -1,0 +1,67 @@
+"""Whether our measurement bears out a number that an upstream reported for the same kernel."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from catalog.hardware import common_name
+from catalog.workloads import ranking_by
+from evidence.models import Cohort, Run
+from evidence.units import to_ns
+from runner.result import CaseResult, Result
+from runner.sampling import combine_times
+from runner.spec import case_label
+
+# Other cards of the model, other drivers and a warm cache.
+MARGIN = 0.10
+# Upstream's events and host clocks also count a launch, which took up to this on small kernels.
+LAUNCH_NS = 50_000
+
+Outcome = Literal["confirmed", "reported_faster", "reported_slower"]
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    reported: Run
+    reported_ns: float
+    device_ns: float
+    wait_ns: float
+
+    @property
+    def outcome(self) -> Outcome:
+        """An honest reading by any timer lies between the device's time and the caller's wait."""
+        if self.reported_ns < self.device_ns * (1 - MARGIN):
+            return "reported_faster"
+        if self.reported_ns > self.wait_ns * (1 + MARGIN) + LAUNCH_NS:
+            return "reported_slower"
+        return "confirmed"
+
+
+def confirmations(run: Run, result: Result) -> list[Confirmation]:
+    """One for each reported run of this implementation on this GPU model and these cases."""
+    if run.flags:
+        return []
+    ours = {case_label(case["args"]): case for case in result["cases"]}
+    reported_runs = Run.objects.passed().filter(
+        implementation=run.implementation_id,
+        cohort__profile=Cohort.Profile.UPSTREAM,
+        cohort__workload__operation=run.cohort.workload.operation_id,
+        cohort__hardware__model=common_name(run.cohort.hardware.model),
+    )
+    found = []
+    for reported in reported_runs.select_related("cohort__workload").order_by("pk"):
+        workload = reported.cohort.workload
+        formula = ranking_by(workload) or "last"
+        labels = [case_label(axes) for axes in workload.cases]
+        scored = labels[-1:] if formula == "last" else labels
+        if reported.value is None or not scored or not all(label in ours for label in scored):
+            continue
+        cases: list[CaseResult] = [ours[label] for label in scored]
+        found.append(
+            Confirmation(
+                reported=reported,
+                reported_ns=to_ns(reported.value, reported.cohort.unit),
+                device_ns=combine_times([case["medianNs"] for case in cases], formula),
+                wait_ns=combine_times([case["waitMedianNs"] for case in cases], formula),
+            )
+        )
+    return found

@@ -1,0 +1,90 @@
+"""Re-measuring a catalogued kernel: what it needs, the job, and the runner that does it."""
+
+import importlib.util
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from django.conf import settings
+
+from catalog.errors import InputError
+from catalog.models import Implementation
+from catalog.source import Source
+from evidence.recording import record_result
+from jobs import queues
+from jobs.leases import Lease
+from jobs.models import Job, JobQuerySet
+from runner.client import Runner
+from runner.result import Device
+from runner.spec import Json, Limits
+
+JOB_KIND = "measure"
+
+
+def make_runner() -> Runner:
+    return Runner(
+        settings.RUNNER_PYTHON or _default_python(),
+        limits=Limits(memory_bytes=settings.JOB_MEMORY_BYTES),
+        hidden_paths=[settings.HOME],
+        allow_unsandboxed=settings.ALLOW_UNSANDBOXED,
+    )
+
+
+def why_not_measurable(source: Source) -> str | None:
+    operation = source.implementation.operation
+    if reason := source.why_not_mirrored:
+        return reason
+    if operation.current_problem() is not None:
+        return None
+    reason = f"No reference code for {operation.slug} is imported."
+    if operation.problem_key.startswith("gpumode:"):
+        reason += " `kernelproof import reference-kernels` adds GPU MODE's."
+    return reason
+
+
+def request_measurement(implementation: Implementation, device_kind: str) -> Job:
+    _measurable_source(implementation)
+    payload = {"implementation": implementation.digest}
+    return queues.enqueue(
+        JOB_KIND, queues.device_queue(device_kind), _subject(implementation), payload
+    )
+
+
+def pending_jobs(implementation: Implementation) -> JobQuerySet:
+    return Job.objects.unfinished().filter(subject=_subject(implementation)).order_by("created_at")
+
+
+def run_job(lease: Lease, runner: Runner, device: Device) -> None:
+    implementation = Implementation.objects.get(digest=lease.job.payload["implementation"])
+    kernel = _measurable_source(implementation).for_runner()
+    stored_problem = implementation.operation.current_problem()
+    assert stored_problem is not None
+    problem = stored_problem.for_runner()
+    result = runner.measure(kernel, problem, device, lease.report, lease.check)
+
+    def store() -> Json:
+        run, _ = record_result(result, implementation, problem, lease.job)
+        return {"runId": str(run.public_id)}
+
+    lease.finish(store)
+
+
+def _measurable_source(implementation: Implementation) -> Source:
+    source = Source.of(implementation)
+    if reason := why_not_measurable(source):
+        raise InputError(f"{implementation.slug} cannot be measured. {reason}")
+    return source
+
+
+def _subject(implementation: Implementation) -> str:
+    return f"{JOB_KIND} {implementation.slug}"
+
+
+def _default_python() -> str:
+    """Our own interpreter if it has PyTorch, otherwise the first other one on the PATH."""
+    if importlib.util.find_spec("torch"):
+        return sys.executable
+    ours = Path(sys.executable).parent
+    folders = [folder for folder in os.get_exec_path() if Path(folder) != ours]
+    return shutil.which("python3", path=os.pathsep.join(folders)) or sys.executable

@@ -1,0 +1,160 @@
+from typing import Any, NoReturn, TypeVar
+
+from django.db import models
+from django.utils import timezone
+
+from catalog.identity import reference_filter
+from catalog.models import Hardware, Implementation, Published, Upstream, Workload
+
+Row = TypeVar("Row", bound=models.Model)
+
+
+class AppendOnlyError(Exception):
+    def __init__(self) -> None:
+        super().__init__("Evidence is append-only. Record a withdrawal with its reason instead.")
+
+
+class AppendOnlyQuerySet(models.QuerySet[Row]):
+    def update(self, **fields: Any) -> NoReturn:
+        raise AppendOnlyError
+
+    def delete(self) -> NoReturn:
+        raise AppendOnlyError
+
+
+class AppendOnly(models.Model):
+    class Meta:
+        abstract = True
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if not self._state.adding:
+            raise AppendOnlyError
+        super().save(*args, **kwargs)
+
+    def delete(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise AppendOnlyError
+
+
+class Cohort(models.Model):
+    """Runs that may be compared: one workload, GPU model, protocol and metric."""
+
+    class Profile(models.TextChoices):
+        UPSTREAM = "source_native"
+        OURS = "strict_exact"
+
+    key = models.TextField(unique=True)
+    profile = models.TextField(choices=Profile)
+    workload = models.ForeignKey(Workload, models.PROTECT, related_name="cohorts")
+    hardware = models.ForeignKey(Hardware, models.PROTECT, related_name="+")
+    protocol_summary = models.TextField()
+    metric = models.TextField()
+    unit = models.TextField(blank=True)
+    statistic = models.TextField(blank=True)
+    # Rewritten with the standings.
+    size = models.PositiveIntegerField(default=0)
+    ranking_version = models.PositiveIntegerField(default=0)
+
+
+class RunQuerySet(AppendOnlyQuerySet["Run"]):
+    def named(self, reference: str) -> "RunQuerySet":
+        return self.filter(reference_filter(reference, has_slug=False))
+
+    def current(self) -> "RunQuerySet":
+        return self.filter(withdrawal=None)
+
+    def passed(self) -> "RunQuerySet":
+        return self.current().filter(status="passed")
+
+    def with_context(self) -> "RunQuerySet":
+        return self.select_related(
+            "cohort__hardware",
+            "cohort__workload__operation",
+            "implementation__project",
+            "standing",
+            "upstream",
+        ).defer("implementation__manifest", "cohort__workload__operation__manifest")
+
+
+class Run(AppendOnly, Published):
+    digest = models.TextField(unique=True)
+    implementation = models.ForeignKey(Implementation, models.PROTECT, related_name="runs")
+    # A run belongs to its workload's operation, which may not be its implementation's.
+    cohort = models.ForeignKey(Cohort, models.PROTECT, related_name="runs")
+    upstream = models.ForeignKey(Upstream, models.PROTECT, related_name="runs")
+    external_id = models.TextField(blank=True)
+    status = models.TextField()
+    reason = models.TextField(blank=True)
+    # Reasons, each a code and a sentence, for which a passed run holds no rank.
+    flags = models.JSONField(default=list)
+    # In the cohort's unit, exactly as published.
+    value = models.FloatField(null=True)
+    low = models.FloatField(null=True)
+    high = models.FloatField(null=True)
+    sample_count = models.BigIntegerField(null=True)
+    # Set only by a worker of this installation: the job, and the physical device it used.
+    job = models.OneToOneField("jobs.Job", models.PROTECT, null=True, related_name="run")
+    device_uuid = models.TextField(blank=True)
+    observed_at = models.DateTimeField()
+    published_at = models.DateTimeField(default=timezone.now)
+    manifest = models.JSONField()
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        indexes = [models.Index(fields=["status", "observed_at", "public_id"])]
+
+
+class Measurement(AppendOnly):
+    """One statistic that an upstream published with a run."""
+
+    run = models.ForeignKey(Run, models.PROTECT, related_name="measurements")
+    metric = models.TextField()
+    statistic = models.TextField()
+    unit = models.TextField()
+    value = models.FloatField()
+    sample_count = models.BigIntegerField(null=True)
+
+    objects = AppendOnlyQuerySet["Measurement"].as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["run", "metric", "statistic", "unit"], name="unique_measurement"
+            )
+        ]
+
+
+class ResultFile(AppendOnly):
+    """The runner's whole account of a run, with its raw samples."""
+
+    run = models.OneToOneField(Run, models.PROTECT, related_name="result_file")
+    document = models.JSONField()
+
+    objects = AppendOnlyQuerySet["ResultFile"].as_manager()
+
+
+class Withdrawal(AppendOnly):
+    """A retraction or, where there is a replacement, a correction."""
+
+    run = models.OneToOneField(Run, models.PROTECT, related_name="withdrawal")
+    replacement = models.ForeignKey(Run, models.PROTECT, null=True, related_name="corrects")
+    reason = models.TextField()
+    at = models.DateTimeField(default=timezone.now)
+
+    objects = AppendOnlyQuerySet["Withdrawal"].as_manager()
+
+
+class Standing(models.Model):
+    """What follows from a run and the rest of its cohort. It can always be computed again."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="standing")
+    cohort = models.ForeignKey(Cohort, models.CASCADE, related_name="standings", db_index=False)
+    level = models.TextField()
+    rank = models.PositiveIntegerField(null=True)
+    is_tied_with_previous = models.BooleanField()
+    # Whether it was the cohort's fastest on the day it was observed.
+    broke_record = models.BooleanField()
+    exclusions = models.JSONField()
+
+    class Meta:
+        indexes = [models.Index(fields=["cohort", "rank"])]

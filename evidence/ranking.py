@@ -1,0 +1,127 @@
+"""Levels and ranks within one cohort. Pure, and the only place where either is decided."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+# Raise this when the same runs would rank differently. Stored ranks then follow by themselves.
+RANKING_VERSION = 1
+
+LEVELS = ("reported", "reproducible", "verified", "replicated")
+# Two cards of one model differ by a percent or two.
+AGREEMENT = 0.03
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The facts of one run. Lower values are better."""
+
+    run_id: int
+    implementation_id: int
+    status: str
+    value: float | None
+    observed_at: datetime
+    low: float | None = None
+    high: float | None = None
+    flag_codes: Sequence[str] = ()
+    is_retracted: bool = False
+    is_superseded: bool = False
+    has_raw_samples: bool = False
+    # The physical device, if a worker of this installation measured it.
+    measured_on: str | None = None
+
+
+@dataclass
+class Place:
+    level: str
+    exclusions: list[str]
+    rank: int | None = None
+    is_tied_with_previous: bool = False
+    broke_record: bool = False
+
+
+def rank_cohort(entries: Sequence[Entry], *, is_upstream: bool) -> dict[int, Place]:
+    """Each run's place, by run id."""
+    eligible = [entry for entry in entries if not _exclusions(entry)]
+    repeats: dict[int, list[Entry]] = defaultdict(list)
+    for entry in eligible:
+        repeats[entry.implementation_id].append(entry)
+    places = {
+        entry.run_id: Place(_level(entry, repeats[entry.implementation_id]), _exclusions(entry))
+        for entry in entries
+    }
+    _mark_records(eligible, places)
+    if not is_upstream:
+        # The newest of the most trusted, not the fastest: measuring again must not buy a rank.
+        eligible = [
+            max(runs, key=lambda e: (e.measured_on is not None, e.observed_at, e.run_id))
+            for runs in repeats.values()
+            if runs
+        ]
+    previous_rank, leader = 0, None
+    for position, entry in enumerate(sorted(eligible, key=_by_value), 1):
+        place = places[entry.run_id]
+        place.is_tied_with_previous = leader is not None and _ties(leader, entry, is_upstream)
+        if not place.is_tied_with_previous:
+            # Upstream's ranks are dense. Ours count all who are ahead.
+            previous_rank, leader = previous_rank + 1 if is_upstream else position, entry
+        place.rank = previous_rank
+    for place in places.values():
+        if place.rank is None and not place.exclusions:
+            place.exclusions.append("MEASURED_AGAIN")
+    return places
+
+
+def _exclusions(entry: Entry) -> list[str]:
+    reasons = {
+        f"STATUS_{entry.status.upper()}": entry.status != "passed",
+        "RETRACTED": entry.is_retracted,
+        "SUPERSEDED": entry.is_superseded,
+        "MISSING_PRIMARY_METRIC": entry.value is None,
+    }
+    reasons |= {code.upper(): True for code in entry.flag_codes}
+    return [code for code, applies in reasons.items() if applies]
+
+
+def _level(entry: Entry, eligible_repeats: list[Entry]) -> str:
+    if entry.measured_on is None:
+        return "reproducible" if entry.has_raw_samples else "reported"
+    is_replicated = not _exclusions(entry) and any(
+        other.measured_on not in (None, entry.measured_on) and _agree(entry, other)
+        for other in eligible_repeats
+    )
+    return "replicated" if is_replicated else "verified"
+
+
+def _mark_records(eligible: list[Entry], places: dict[int, Place]) -> None:
+    best = float("inf")
+    for entry in sorted(eligible, key=lambda entry: (entry.observed_at, _by_value(entry))):
+        if _value(entry) < best:
+            best = _value(entry)
+            places[entry.run_id].broke_record = True
+
+
+def _ties(leader: Entry, entry: Entry, is_upstream: bool) -> bool:
+    """Against the group's fastest, so that a chain of overlaps cannot tie a whole cohort."""
+    return leader.value == entry.value or (not is_upstream and _overlap(leader, entry))
+
+
+def _agree(first: Entry, second: Entry) -> bool:
+    faster, slower = sorted((_value(first), _value(second)))
+    return slower <= faster * (1 + AGREEMENT) or _overlap(first, second)
+
+
+def _overlap(first: Entry, second: Entry) -> bool:
+    if first.low is None or first.high is None or second.low is None or second.high is None:
+        return False
+    return first.low <= second.high and second.low <= first.high
+
+
+def _value(entry: Entry) -> float:
+    assert entry.value is not None
+    return entry.value
+
+
+def _by_value(entry: Entry) -> tuple[float, datetime, int]:
+    return _value(entry), entry.observed_at, entry.run_id

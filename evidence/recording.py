@@ -1,0 +1,142 @@
+"""Turns the runner's result into a run."""
+
+from datetime import datetime
+
+from django.db import transaction
+from django.forms import model_to_dict
+
+from catalog.errors import InputError
+from catalog.hardware import hardware_row
+from catalog.identity import identity_of, json_digest, manifest
+from catalog.models import Hardware, Implementation, Upstream, Workload
+from catalog.source import Source
+from catalog.workloads import STATISTICS, workload_for
+from evidence.models import Cohort, ResultFile, Run
+from evidence.standings import rerank
+from jobs.models import Job
+from runner.result import Result
+from runner.spec import Json, Problem
+
+OUR_SLUG = "kernelproof"
+
+
+def our_upstream() -> Upstream:
+    defaults = {"name": "Kernelproof", "kind": "runner"}
+    return Upstream.objects.get_or_create(slug=OUR_SLUG, defaults=defaults)[0]
+
+
+@transaction.atomic
+def record_result(
+    result: Result, implementation: Implementation, problem: Problem, job: Job | None = None
+) -> tuple[Run, bool]:
+    """The run, and whether it is new. Only a `job` of ours makes it verified."""
+    if result["kernel"]["digest"] != Source.of(implementation).for_runner().digest:
+        raise InputError(f"The result is for other source than {implementation.slug}'s.")
+    if result["problem"]["digest"] != problem.digest:
+        raise InputError(f"The result is for another revision of the problem {problem.name}.")
+    identity = identity_of({"implementation": implementation.digest, "result": result})
+    if known := Run.objects.filter(digest=identity["digest"]).first():
+        return known, False
+    workload = workload_for(implementation.operation, problem)
+    score = result["score"]
+    run = Run.objects.create(
+        **identity,
+        implementation=implementation,
+        cohort=_cohort(result, workload),
+        upstream=our_upstream(),
+        status=result["status"],
+        reason=result["reason"] or "",
+        flags=result["flags"],
+        value=score and score["valueNs"],
+        low=score and score["lowNs"],
+        high=score and score["highNs"],
+        sample_count=_scored_samples(result),
+        job=job,
+        device_uuid=result["device"]["uuid"],
+        observed_at=datetime.fromisoformat(result["startedAt"]),
+        manifest=_manifest(result, implementation, workload),
+    )
+    ResultFile.objects.create(run=run, document=result)
+    rerank([run.cohort_id])
+    return run, True
+
+
+def _scored_samples(result: Result) -> int | None:
+    cases = result["cases"][-1:] if result["problem"]["rankingBy"] == "last" else result["cases"]
+    return sum(len(samples) for case in cases for samples in case["samplesNs"]) or None
+
+
+def _statistic(result: Result) -> str:
+    ranking_by = result["problem"]["rankingBy"]
+    return "median" if ranking_by == "last" else STATISTICS[ranking_by]
+
+
+def _cohort(result: Result, workload: Workload) -> Cohort:
+    device, protocol = result["device"], result["protocol"]
+    vendor = "nvidia" if device["kind"] == "cuda" else "cpu"
+    facts = model_to_dict(
+        hardware_row(device["name"], vendor, device["architecture"]), exclude=["id"]
+    )
+    hardware, _ = Hardware.objects.get_or_create(model=device["name"], defaults=facts)
+    metric = {"metric": "latency", "unit": "ns", "statistic": _statistic(result)}
+    key = json_digest(
+        {
+            "workload": workload.digest,
+            "problem": result["problem"]["digest"],
+            "hardware": device["name"],
+            "protocol": protocol,
+            **metric,
+        }
+    )
+    summary = f"Kernelproof runner v{protocol['version']}, {protocol['timer'].replace('_', ' ')}"
+    if protocol["precision"] != "full" and result["status"] == "passed":
+        summary += f", {protocol['precision']} precision"
+    defaults = {
+        "profile": Cohort.Profile.OURS,
+        "workload": workload,
+        "hardware": hardware,
+        "protocol_summary": summary,
+        **metric,
+    }
+    return Cohort.objects.get_or_create(key=key, defaults=defaults)[0]
+
+
+def _manifest(result: Result, implementation: Implementation, workload: Workload) -> Json:
+    """In the shape of imported manifests, so that one reader serves both."""
+    device, software, protocol = result["device"], result["software"], result["protocol"]
+    run = {
+        "status": result["status"],
+        "observedAt": result["startedAt"],
+        "implementationDigest": implementation.digest,
+        "workloadDigest": workload.digest,
+        "problemDigest": result["problem"]["digest"],
+    }
+    method = {
+        "harness": {"name": protocol["harness"], "version": str(protocol["version"])},
+        "correctness": {"comparator": "problem_checker"},
+        "measurement": {
+            "timer": protocol["timer"],
+            "cache": protocol["cache"],
+            "precision": protocol["precision"],
+            "primaryStatistic": _statistic(result),
+        },
+    }
+    environment = {
+        "hardware": {
+            "product": device["name"],
+            "architecture": device["architecture"],
+            "uuid": device["uuid"],
+        },
+        "software": {
+            "driver": device["driver"],
+            "cudaToolkit": software["cuda"],
+            "framework": {"name": "pytorch", "version": software["torch"]},
+            "libraries": {"python": software["python"], "triton": software["triton"]},
+            "isolation": result["isolation"],
+        },
+    }
+    return {
+        "run": manifest("BenchmarkRun", run),
+        "protocol": manifest("BenchmarkProtocol", method),
+        "environment": manifest("ExecutionEnvironment", environment),
+    }

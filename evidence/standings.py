@@ -1,0 +1,71 @@
+"""Stores what `ranking` decides, whenever a cohort changes."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from django.db import transaction
+
+from evidence.models import Cohort, Run, Standing
+from evidence.ranking import RANKING_VERSION, Entry, rank_cohort
+
+COHORTS_PER_BATCH = 200
+
+
+def rerank(cohort_ids: Iterable[int]) -> None:
+    ids = sorted(set(cohort_ids))
+    for start in range(0, len(ids), COHORTS_PER_BATCH):
+        _rerank_batch(ids[start : start + COHORTS_PER_BATCH])
+
+
+def rerank_outdated() -> None:
+    rerank(Cohort.objects.exclude(ranking_version=RANKING_VERSION).values_list("pk", flat=True))
+
+
+@transaction.atomic
+def _rerank_batch(cohort_ids: list[int]) -> None:
+    # Two writers to one cohort take turns, and the second sees the first one's run. The weaker
+    # lock is the one that their own new runs' foreign keys do not block.
+    locked = Cohort.objects.select_for_update(no_key=True).filter(pk__in=cohort_ids)
+    profiles = dict(locked.order_by("pk").values_list("pk", "profile"))
+    entries = _entries_by_cohort(cohort_ids)
+    standings = []
+    ids_by_size: dict[int, list[int]] = defaultdict(list)
+    for cohort_id, profile in profiles.items():
+        places = rank_cohort(entries[cohort_id], is_upstream=profile == Cohort.Profile.UPSTREAM)
+        standings += [
+            Standing(run_id=run_id, cohort_id=cohort_id, **vars(place))
+            for run_id, place in places.items()
+        ]
+        ids_by_size[sum(place.rank is not None for place in places.values())].append(cohort_id)
+    Standing.objects.filter(cohort_id__in=cohort_ids).delete()
+    Standing.objects.bulk_create(standings)
+    for size, ids in ids_by_size.items():
+        Cohort.objects.filter(pk__in=ids).update(size=size, ranking_version=RANKING_VERSION)
+
+
+def _entries_by_cohort(cohort_ids: list[int]) -> dict[int, list[Entry]]:
+    rows = Run.objects.filter(cohort_id__in=cohort_ids).values(
+        *("pk", "cohort_id", "implementation_id", "status", "value", "low", "high", "flags"),
+        *("observed_at", "job_id", "device_uuid", "result_file__pk"),
+        *("withdrawal__pk", "withdrawal__replacement_id"),
+    )
+    entries: dict[int, list[Entry]] = defaultdict(list)
+    for row in rows:
+        is_superseded = row["withdrawal__replacement_id"] is not None
+        entries[row["cohort_id"]].append(
+            Entry(
+                run_id=row["pk"],
+                implementation_id=row["implementation_id"],
+                status=row["status"],
+                value=row["value"],
+                low=row["low"],
+                high=row["high"],
+                observed_at=row["observed_at"],
+                flag_codes=[flag["code"] for flag in row["flags"]],
+                is_retracted=row["withdrawal__pk"] is not None and not is_superseded,
+                is_superseded=is_superseded,
+                has_raw_samples=row["result_file__pk"] is not None,
+                measured_on=row["device_uuid"] if row["job_id"] else None,
+            )
+        )
+    return entries

@@ -1,0 +1,15 @@
+"""The units that a run's value may have. In all of them, lower wins."""
+
+NANOSECONDS_PER = {"ns": 1.0, "us": 1e3, "ms": 1e6, "s": 1e9}
+
+
+def to_ns(value: float, unit: str) -> float:
+    return value * NANOSECONDS_PER[unit]
+
+
+def format_duration(time_ns: float) -> str:
+    """Four significant digits, in the unit that people use for that size."""
+    for unit, size_ns in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)):
+        if time_ns >= size_ns * 0.99995:
+            return f"{time_ns / size_ns:#.4g}".rstrip(".") + f" {unit}"
+    return f"{time_ns:.4g} ns"

@@ -1,0 +1,1 @@
+"""Work as leased database rows. Celery messages only wake a worker."""

@@ -1,0 +1,1 @@
+"""Kernelproof: an index of GPU kernels whose numbers can be trusted."""

@@ -1,0 +1,27 @@
+"""The Celery app. A message carries a job's id and nothing else, so it has no results to keep."""
+
+from celery import Celery
+from django.conf import settings
+
+app = Celery("kernelproof")
+app.conf.update(
+    broker_connection_retry_on_startup=True,
+    task_ignore_result=True,
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    worker_prefetch_multiplier=4,
+)
+if settings.BROKER_URL:
+    app.conf.update(broker_url=settings.BROKER_URL)
+else:
+    app.conf.update(
+        broker_url="filesystem://localhost",
+        broker_transport="jobs.file_broker:Transport",
+        broker_transport_options={
+            "data_folder_in": str(settings.BROKER_DIR / "messages"),
+            "data_folder_out": str(settings.BROKER_DIR / "messages"),
+            "control_folder": str(settings.BROKER_DIR / "control"),
+            "polling_interval": 0.1,
+        },
+    )
+app.set_default()

@@ -1,0 +1,63 @@
+"""A Kernelproof server, as its clients see it."""
+
+from types import TracebackType
+from typing import Self, TypeVar
+from urllib.parse import quote
+
+import httpx
+import msgspec
+
+from catalog.errors import InputError
+from mirror.git import without_credentials
+
+Shape = TypeVar("Shape")
+
+DEFAULT_URL = "http://127.0.0.1:8000/api/v1"
+MAX_ANSWER_BYTES = 64 << 20
+TIMEOUT_S = 30
+
+
+class _ProblemDocument(msgspec.Struct):
+    detail: str
+
+
+class Api:
+    def __init__(self, url: str) -> None:
+        self._url = url.rstrip("/")
+        self.public_url = without_credentials(self._url)
+        if not self._url.startswith(("http://", "https://")) or not self._url.endswith("/api/v1"):
+            raise InputError(f"--api takes a URL like {DEFAULT_URL}, not {self.public_url!r}.")
+        self._client = httpx.Client(timeout=TIMEOUT_S, follow_redirects=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._client.close()
+
+    def get_json(self, shape: type[Shape], *segments: str, **parameters: str) -> Shape:
+        try:
+            return msgspec.json.decode(self.get(*segments, **parameters), type=shape)
+        except (msgspec.MsgspecError, UnicodeError) as error:
+            raise InputError(f"{self.public_url} does not answer as Kernelproof: {error}") from None
+
+    def get(self, *segments: str, **parameters: str) -> bytes:
+        url = "/".join([self._url, *(quote(segment, safe="") for segment in segments)])
+        body = bytearray()
+        try:
+            with self._client.stream("GET", url, params=parameters) as response:
+                for chunk in response.iter_bytes():
+                    body += chunk
+                    if len(body) > MAX_ANSWER_BYTES:
+                        raise InputError(f"An answer is larger than {MAX_ANSWER_BYTES >> 20} MiB.")
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise InputError(f"{self.public_url} cannot be reached: {error}") from None
+        if response.is_success:
+            return bytes(body)
+        try:
+            detail = msgspec.json.decode(body, type=_ProblemDocument).detail
+        except (msgspec.MsgspecError, UnicodeError):
+            detail = f"{self.public_url} answered {response.status_code}."
+        raise InputError(detail)

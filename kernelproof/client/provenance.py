@@ -1,0 +1,82 @@
+"""The small file that says where vendored source came from, and shows whether it was edited."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from catalog.errors import InputError
+from catalog.identity import json_digest
+from runner.spec import Json, content_digest, is_contained_path
+
+FORMAT = "kernelproof-provenance"
+VERSION = 1
+SUFFIX = ".kernelproof.json"
+
+
+class _Implementation(msgspec.Struct):
+    slug: str
+    lineage: str | None
+
+
+class _File(msgspec.Struct):
+    path: str
+    digest: str
+
+
+class _Document(msgspec.Struct):
+    implementation: _Implementation
+    files: list[_File]
+
+
+@dataclass(frozen=True)
+class Provenance:
+    name: str
+    slug: str
+    lineage: str | None
+    digests: dict[str, str]
+
+
+def write_provenance(facts: Json, files: dict[str, bytes]) -> bytes:
+    """It holds no date, so vendoring the same revision again changes nothing."""
+    listing = [{"path": path, "digest": content_digest(body)} for path, body in files.items()]
+    document = {"format": FORMAT, "version": VERSION, **facts, "files": listing}
+    document["digest"] = json_digest(document)
+    return (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode()
+
+
+def read_provenance(path: Path) -> Provenance | None:
+    """None if what it says was edited. Its layout and line ends may change freely."""
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format"] == FORMAT and document["version"] > VERSION:
+            raise InputError(f"{path} was written by a newer Kernelproof. Upgrade to read it.")
+        if document.pop("digest") != json_digest(document):
+            return None
+        parsed = msgspec.convert(document, _Document)
+    except (LookupError, TypeError, ValueError, RecursionError, msgspec.ValidationError):
+        return None
+    digests = {file.path: file.digest for file in parsed.files}
+    if not all(map(is_contained_path, digests)):
+        return None
+    return Provenance(path.name, parsed.implementation.slug, parsed.implementation.lineage, digests)
+
+
+def file_state(path: Path, digest: str) -> str:
+    if not path.is_file():
+        return "missing"
+    return "unchanged" if content_digest(path.read_bytes()) == digest else "edited"
+
+
+def verify(folder: Path) -> list[Json]:
+    paths = sorted(folder.glob(f"*{SUFFIX}"))
+    if not paths:
+        raise InputError(f"{folder} holds no vendored kernel: it has no *{SUFFIX} file.")
+    files: list[Json] = []
+    for path in paths:
+        provenance = read_provenance(path)
+        files.append({"path": path.name, "state": "unchanged" if provenance else "edited"})
+        for name, digest in provenance.digests.items() if provenance else ():
+            files.append({"path": name, "state": file_state(folder / name, digest)})
+    return files

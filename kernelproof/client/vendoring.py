@@ -1,0 +1,187 @@
+"""Copies one implementation into a user's folder. Every check comes before the first write."""
+
+import os
+import secrets
+from pathlib import Path, PurePosixPath
+from typing import Annotated
+
+from msgspec import Meta, Struct, to_builtins
+
+from catalog.errors import InputError
+from catalog.identity import SLUG_PATTERN
+from kernelproof.client import provenance
+from kernelproof.client.api import Api
+from runner.spec import Json, content_digest, is_contained_path
+
+
+class Part(Struct, rename="camel"):
+    pass
+
+
+class Identity(Part):
+    id: str
+    slug: Annotated[str, Meta(pattern=rf"\A{SLUG_PATTERN}\Z")]
+    name: str
+    digest: str
+    revision: str | None
+    lineage: str | None
+
+
+class License(Part):
+    declared: str | None
+    concluded: str | None
+
+
+class Attribution(Part):
+    text: str
+    url: str | None
+
+
+class File(Part):
+    path: str
+    digest: str
+
+
+class SourceCode(Part):
+    license: str
+    license_id: str
+    license_text: str | None
+    terms: str | None
+    attribution: Attribution
+    files: Annotated[list[File], Meta(min_length=1)]
+
+
+class Availability(Part):
+    unavailable_reason: str | None
+    upstream_url: str | None
+
+
+class Origin(Part):
+    authors: list[str]
+
+
+class Dossier(Part):
+    implementation: Identity
+    license: License
+    source: Availability
+    provenance: Origin
+    source_code: SourceCode | None
+
+
+def vendor(api: Api, reference: str, folder: Path, *, accept_unknown_license: bool) -> Json:
+    dossier = api.get_json(Dossier, "implementations", reference, include="source")
+    identity, code = dossier.implementation, dossier.source_code
+    if code is None:
+        see = f" See {dossier.source.upstream_url}" if dossier.source.upstream_url else ""
+        raise InputError(
+            f"{identity.slug} cannot be vendored. {dossier.source.unavailable_reason}{see}"
+        )
+    if dossier.license.concluded is None and not accept_unknown_license:
+        raise InputError(
+            f"The licence of {identity.slug} is unknown. This copy is redistributed under "
+            f"{code.license}. Read those terms, then add --accept-unknown-license."
+        )
+    files = {file.path: _download(api, identity.slug, file) for file in code.files}
+    facts = {
+        "api": api.public_url,
+        "implementation": to_builtins(identity),
+        "authors": dossier.provenance.authors,
+        "license": {**to_builtins(dossier.license), "redistributedUnder": code.license_id},
+        "attribution": to_builtins(code.attribution),
+    }
+    notice_name, provenance_name = f"{identity.slug}.NOTICE.txt", identity.slug + provenance.SUFFIX
+    if notice_name in files or any(path.endswith(provenance.SUFFIX) for path in files):
+        raise InputError("One of its source files has the name of a notice or provenance file.")
+    files[notice_name] = _notice(dossier, code)
+    files[provenance_name] = provenance.write_provenance(facts, files)
+    return {"slug": identity.slug, "files": _install(folder, files, identity)}
+
+
+def _download(api: Api, slug: str, file: File) -> bytes:
+    if not is_contained_path(file.path) or ".git" in file.path.lower().split("/"):
+        raise InputError(f"The server names a file {file.path!r}, which may not be written.")
+    content = api.get("implementations", slug, "source", *file.path.split("/"))
+    if content_digest(content) != file.digest:
+        raise InputError(f"{file.path} arrived with another digest than {file.digest}.")
+    return content
+
+
+def _notice(dossier: Dossier, code: SourceCode) -> bytes:
+    lines = [
+        f"{', '.join(file.path for file in code.files)}: {dossier.implementation.slug}",
+        "",
+        f"Authors: {', '.join(dossier.provenance.authors) or 'not stated'}",
+        f"Licence declared: {dossier.license.declared or 'unknown'}",
+        f"Licence concluded: {dossier.license.concluded or 'unknown'}",
+        "",
+        f"Source code from {code.attribution.text}",
+        f"Redistributed under {code.license}",
+        *filter(None, [code.terms, code.attribution.url]),
+        *(["", code.license_text] if code.license_text else []),
+    ]
+    return ("\n".join(lines).rstrip() + "\n").encode()
+
+
+def _install(folder: Path, files: dict[str, bytes], identity: Identity) -> list[Json]:
+    for path in files:
+        _require_plain_path(folder, path)
+    states = {
+        p: provenance.file_state(folder / p, content_digest(body)) for p, body in files.items()
+    }
+    in_the_way = {path for path, state in states.items() if state == "edited"}
+    replaced = _untouched_earlier_copy(folder, identity, in_the_way)
+    if blocked := sorted(in_the_way - replaced):
+        raise InputError(
+            f"{folder / blocked[0]} exists with other content, so nothing was written. "
+            "Move it away, or choose another folder."
+        )
+    for path, content in files.items():
+        if states[path] != "unchanged":
+            _write_whole(folder / path, content)
+    for path in replaced - files.keys():
+        (folder / path).unlink()
+    written = {"missing": "written", "edited": "replaced", "unchanged": "unchanged"}
+    return [{"path": path, "state": written[state]} for path, state in states.items()] + [
+        {"path": path, "state": "removed"} for path in sorted(replaced - files.keys())
+    ]
+
+
+def _untouched_earlier_copy(folder: Path, identity: Identity, in_the_way: set[str]) -> set[str]:
+    """The files of a revision of the same kernel that is in the way, if none has been edited."""
+    for path in sorted(folder.glob(f"*{provenance.SUFFIX}")):
+        earlier = provenance.read_provenance(path)
+        if earlier is None or in_the_way.isdisjoint({earlier.name, *earlier.digests}):
+            continue
+        is_same_kernel = earlier.slug == identity.slug or (
+            identity.lineage is not None and earlier.lineage == identity.lineage
+        )
+        states = {
+            provenance.file_state(folder / p, digest) for p, digest in earlier.digests.items()
+        }
+        if is_same_kernel and states == {"unchanged"}:
+            for name in earlier.digests:
+                _require_plain_path(folder, name)
+            return {earlier.name, *earlier.digests}
+    return set()
+
+
+def _require_plain_path(folder: Path, path: str) -> None:
+    """A link anywhere below the folder could lead the write outside it."""
+    target = folder / path
+    parents = [folder / parent for parent in PurePosixPath(path).parents[:-1]]
+    if link := next((step for step in [target, *parents] if step.is_symlink()), None):
+        raise InputError(f"{link} is a symbolic link, so nothing was written.")
+    if target.exists() and not target.is_file():
+        raise InputError(f"{target} is not a file, so nothing was written.")
+    if blocker := next((p for p in [folder, *parents] if p.exists() and not p.is_dir()), None):
+        raise InputError(f"{blocker} is not a folder, so nothing was written.")
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".kernelproof-{secrets.token_hex(8)}")
+    try:
+        draft.write_bytes(content)
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,26 @@
+"""Makes `KERNELPROOF_HOME` ready for use."""
+
+import fcntl
+
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+from catalog.errors import InputError
+from evidence.standings import rerank_outdated
+
+
+def prepare_home() -> None:
+    try:
+        settings.HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (settings.HOME / "migrate.lock").open("w")
+    except OSError as error:
+        raise InputError(f"KERNELPROOF_HOME cannot be used: {error}") from None
+    with lock:
+        # Two commands may meet a new home at once.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0, interactive=False)
+        rerank_outdated()

@@ -1,0 +1,110 @@
+"""What all commands share: `--json`, progress, and failure as one message."""
+
+import json
+import sys
+import time
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandParser
+from django.db import OperationalError
+
+from catalog.errors import InputError
+from jobs.models import Job
+from jobs.queues import describe
+from kernelproof.home import prepare_home
+from runner.client import RunnerError
+from runner.spec import Json
+
+POLL_INTERVAL_S = 0.2
+
+
+class Progress:
+    """One line that rewrites itself on a terminal, and a line every few seconds in a log."""
+
+    def __init__(self) -> None:
+        self._is_terminal = sys.stderr.isatty()
+        self._interval_s = 0.1 if self._is_terminal else 2
+        self._shown_at = time.monotonic()
+        self._shown = ""
+
+    def __call__(self, step: str) -> None:
+        if step != self._shown and time.monotonic() - self._shown_at >= self._interval_s:
+            self.show(step)
+
+    def show(self, step: str) -> None:
+        self._shown, self._shown_at = step, time.monotonic()
+        sys.stderr.write(
+            f"\r\033[K{printable(step)}" if self._is_terminal else f"{printable(step)}\n"
+        )
+        sys.stderr.flush()
+
+    def clear(self) -> None:
+        if self._is_terminal and self._shown:
+            sys.stderr.write("\r\033[K")
+            self._shown = ""
+
+
+class Command(BaseCommand):
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath", "--no-color", "--force-color")
+    }
+    has_report = True
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        parser = super().create_parser(prog_name, subcommand, **kwargs)
+        if self.has_report:
+            parser.add_argument("--json", action="store_true", help="Print the report as JSON.")
+        return parser
+
+    def needs_database(self, options: Json) -> bool:
+        return True
+
+    def run(self, options: Json) -> None:
+        raise NotImplementedError
+
+    def handle(self, *args: str, **options: Any) -> None:
+        self._as_json = options.get("json", False)
+        self.progress = Progress()
+        try:
+            if self.needs_database(options):
+                prepare_home()
+            self.run(options)
+        except (InputError, RunnerError, OSError, OperationalError) as error:
+            if options["traceback"]:
+                raise
+            blame = "The database failed: " if isinstance(error, OperationalError) else ""
+            self.fail(f"{blame}{error}")
+
+    def report(self, document: Any, lines: list[str]) -> None:
+        self.progress.clear()
+        self.stdout.write(json.dumps(document) if self._as_json else printable("\n".join(lines)))
+
+    def fail(self, message: str) -> None:
+        self.progress.clear()
+        self.stderr.write(f"Error: {printable(message)}")
+        sys.exit(1)
+
+    def report_queued(self, job: Job) -> None:
+        document = {"jobId": str(job.id), "state": job.state, "detail": describe(job)}
+        self.report(document, [f"Queued as job {job.id}.", document["detail"]])
+
+    def wait_for(self, job: Job) -> Json:
+        """The job's outcome. Interrupting the wait leaves the job as it is."""
+        self.progress.show(describe(job))
+        while not job.is_finished:
+            time.sleep(POLL_INTERVAL_S)
+            job.refresh_from_db()
+            self.progress(describe(job))
+        if job.state == Job.State.FAILED:
+            raise InputError(job.error)
+        return dict(job.outcome or {})
+
+
+def printable(text: str) -> str:
+    """Names and logs come from strangers, and must not steer the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else "\ufffd" for c in text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,32 @@
+from django.conf import settings
+from django.core.management.base import CommandParser
+from django.db import connection
+
+from kernelproof import supervisor
+from kernelproof.management import base
+from mirror.starter import load_starter
+from runner.spec import Json
+
+
+class Command(base.Command):
+    help = "Serves the site on 127.0.0.1, with a worker. Ctrl-C stops both."
+    has_report = False
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--port", type=int, default=8000)
+        parser.add_argument("--no-starter", action="store_true", help="Leave out the starter pack.")
+
+    def run(self, options: Json) -> None:
+        port = options["port"]
+        supervisor.require_free_port(port)
+        if not options["no_starter"]:
+            for skip in load_starter(settings.STARTER_DIR).skips:
+                self.stderr.write(f"The starter pack's {skip.origin} is skipped: {skip.reason}")
+        connection.close()
+
+        def announce() -> None:
+            self.stdout.write(f"Kernelproof is at http://{supervisor.HOST}:{port}/")
+            self.stdout.write(f"Its data is in {settings.HOME}. Ctrl-C stops it.")
+            self.stdout.flush()
+
+        supervisor.serve(port, announce)

@@ -1,0 +1,56 @@
+from pathlib import Path
+
+from django.core.management.base import CommandParser
+
+from catalog.errors import InputError
+from kernelproof.client.api import DEFAULT_URL, Api
+from kernelproof.client.provenance import verify
+from kernelproof.client.vendoring import vendor
+from kernelproof.management import base
+from runner.spec import Json
+
+
+class Command(base.Command):
+    help = "Copies a kernel's exact source into a folder, with its notice and provenance."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("slug", nargs="?", metavar="SLUG")
+        parser.add_argument("folder", nargs="?", type=Path, metavar="DIR")
+        parser.add_argument("--api", default=DEFAULT_URL, metavar="URL", help="Ends in /api/v1.")
+        parser.add_argument(
+            "--accept-unknown-license",
+            action="store_true",
+            help="Copy a kernel whose author gave no licence.",
+        )
+        parser.add_argument(
+            "--verify", type=Path, metavar="DIR", help="Tell, offline, whether a copy was edited."
+        )
+
+    def needs_database(self, options: Json) -> bool:
+        return False
+
+    def run(self, options: Json) -> None:
+        if options["verify"] and not options["slug"]:
+            self._verify(options["verify"])
+        elif options["folder"] and not options["verify"]:
+            with Api(options["api"]) as api:
+                outcome = vendor(
+                    api,
+                    options["slug"],
+                    options["folder"],
+                    accept_unknown_license=options["accept_unknown_license"],
+                )
+            self.report(outcome, _file_lines(outcome["files"]))
+        else:
+            raise InputError("Use `vendor SLUG DIR` or `vendor --verify DIR`.")
+
+    def _verify(self, folder: Path) -> None:
+        files = verify(folder)
+        faults = [file for file in files if file["state"] != "unchanged"]
+        self.report({"intact": not faults, "files": files}, _file_lines(files))
+        if faults:
+            self.fail(", ".join(f"{file['path']} is {file['state']}" for file in faults) + ".")
+
+
+def _file_lines(files: list[Json]) -> list[str]:
+    return [f"{file['state']:10} {file['path']}" for file in files]

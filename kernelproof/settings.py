@@ -1,0 +1,115 @@
+"""Read from the environment, as `docs/operating.md` lists. Loading them writes nothing."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import dj_database_url
+from django.core.exceptions import ImproperlyConfigured
+from django.utils.functional import lazy
+
+from kernelproof.secret import read_or_create_secret
+
+
+def _positive_number(name: str, default: float) -> float:
+    text = os.environ.get(name) or str(default)
+    if not text.replace(".", "", 1).isdecimal() or float(text) <= 0:
+        raise ImproperlyConfigured(f"{name} must be a positive number, not {text!r}.")
+    return float(text)
+
+
+BASE_DIR = Path(__file__).resolve().parent.parent
+STARTER_DIR = BASE_DIR / "starter"
+
+_data_home = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
+HOME = Path(os.environ.get("KERNELPROOF_HOME") or _data_home / "kernelproof").expanduser().resolve()
+
+_runner_python = os.path.expanduser(os.environ.get("KERNELPROOF_RUNNER_PYTHON", ""))
+# Not resolved: a virtual environment's interpreter is a link, and is known by where the link is.
+RUNNER_PYTHON = _runner_python and os.path.abspath(shutil.which(_runner_python) or _runner_python)
+ALLOW_UNSANDBOXED = os.environ.get("KERNELPROOF_ALLOW_UNSANDBOXED") == "1"
+JOB_MEMORY_BYTES = int(_positive_number("KERNELPROOF_JOB_MEMORY_GIB", 32) * 2**30)
+LEASE_SECONDS = _positive_number("KERNELPROOF_LEASE_SECONDS", 60)
+
+DEBUG = False
+SECRET_KEY = lazy(read_or_create_secret, str)(HOME / "secret-key")
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
+ALLOWED_HOSTS += os.environ.get("KERNELPROOF_ALLOWED_HOSTS", "").replace(",", " ").split()
+
+INSTALLED_APPS = [
+    "kernelproof",
+    "pages",
+    "evidence",
+    "catalog",
+    "jobs",
+    "django.contrib.staticfiles",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "kernelproof.middleware.content_security_policy",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.middleware.common.CommonMiddleware",
+]
+ROOT_URLCONF = "kernelproof.urls"
+APPEND_SLASH = False
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [BASE_DIR / "templates"],
+        "OPTIONS": {"builtins": ["pages.templatetags.display"]},
+    }
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+USE_I18N = False
+TIME_ZONE = "UTC"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+DATABASES: dict[str, Any]
+if os.environ.get("DATABASE_URL"):
+    try:
+        DATABASES = {"default": dj_database_url.config(conn_max_age=60, conn_health_checks=True)}
+    except ValueError as error:
+        raise ImproperlyConfigured(f"DATABASE_URL cannot be read: {error}") from None
+else:
+    DATABASES = {
+        "default": {
+            "ENGINE": "django.db.backends.sqlite3",
+            "NAME": HOME / "catalog.sqlite3",
+            "CONN_MAX_AGE": None,
+            # Readers never wait for an import, and writers queue instead of failing half-way.
+            "OPTIONS": {
+                "init_command": "PRAGMA journal_mode=WAL",
+                "transaction_mode": "IMMEDIATE",
+                "timeout": 120,
+            },
+        }
+    }
+
+BROKER_DIR = HOME / "broker"
+BROKER_URL = os.environ.get("CELERY_BROKER_URL") or None
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_PERMISSION_CLASSES": [],
+    "DEFAULT_RENDERER_CLASSES": ["api.rendering.JsonRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "api.rendering.AlwaysJson",
+    "EXCEPTION_HANDLER": "api.problems.exception_handler",
+    "UNAUTHENTICATED_USER": None,
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
+    "handlers": {
+        "stderr": {
+            "class": "logging.StreamHandler",
+            "formatter": "plain",
+            "stream": "ext://sys.stderr",
+        }
+    },
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"kernelproof": {"level": "INFO"}, "django": {"level": "ERROR", "handlers": []}},
+}

@@ -1,0 +1,147 @@
+"""A Celery worker: it finds its devices, gives each one job at a time, and keeps its leases."""
+
+import logging
+import os
+import socket
+import threading
+from dataclasses import dataclass
+from uuid import UUID
+
+from celery.signals import worker_shutting_down
+from django.conf import settings
+from django.db import DatabaseError, connection
+from django.utils import timezone
+
+from catalog.errors import InputError
+from evidence import measuring
+from jobs import queues
+from jobs.leases import Lease, LeaseLost, claim
+from jobs.models import Job, Worker
+from kernelproof.celery import app
+from mirror import sources
+from runner.client import Runner, RunnerError
+from runner.result import Device
+
+BEATS_PER_LEASE = 6
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Slot:
+    name: str
+    queue: str
+    device: Device | None = None
+
+
+class WorkerProcess:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._name = f"{socket.gethostname()}-{os.getpid()}"
+        self._slots = [Slot(self._name, queues.GENERAL_QUEUE)]
+        self._fault = ""
+        self._leases: dict[UUID, Lease] = {}
+        self._stopping = threading.Event()
+
+    def run(self) -> None:
+        self._find_devices()
+
+        @app.task(name=queues.TASK_NAME)
+        def run_job(job_id: str) -> None:
+            self._run_job(job_id)
+
+        worker_shutting_down.connect(self._on_shutdown)
+        heart = threading.Thread(target=self._beat_until_stopped, daemon=True)
+        heart.start()
+        try:
+            app.Worker(
+                hostname=self._name,
+                queues=self._queues,
+                pool="threads",
+                # One thread is always free to turn away a message for a busy slot.
+                concurrency=len(self._slots) + 1,
+                quiet=True,
+                loglevel="WARNING",
+                without_gossip=True,
+                without_heartbeat=True,
+                without_mingle=True,
+            ).start()
+        finally:
+            self._stopping.set()
+            heart.join()
+            Worker.objects.filter(name=self._name).delete()
+
+    @property
+    def _queues(self) -> list[str]:
+        return sorted({slot.queue for slot in self._slots})
+
+    def _find_devices(self) -> None:
+        try:
+            self._runner.require_containment()
+        except RunnerError as error:
+            self._fault = str(error)
+            logger.warning("This worker mirrors source but measures nothing. %s", error)
+            return
+        devices = self._runner.machine.devices
+        self._slots += [Slot(d["uuid"], queues.device_queue(d["kind"]), d) for d in devices]
+        logger.info("This worker measures on: %s", ", ".join(d["name"] for d in devices))
+
+    def _on_shutdown(self, **_signal: object) -> None:
+        self._stopping.set()
+
+    def _beat_until_stopped(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._beat()
+            except DatabaseError as error:
+                logger.warning("The database missed a heartbeat: %s", error)
+                connection.close()
+            self._stopping.wait(settings.LEASE_SECONDS / BEATS_PER_LEASE)
+        connection.close()
+
+    def _beat(self) -> None:
+        for lease in list(self._leases.values()):
+            lease.renew()
+        facts = {
+            "queues": self._queues,
+            "devices": [slot.device for slot in self._slots if slot.device],
+            "fault": self._fault,
+            "seen_at": timezone.now(),
+        }
+        Worker.objects.update_or_create(name=self._name, defaults=facts)
+        queues.sweep(self._queues)
+
+    def _run_job(self, job_id: str) -> None:
+        """If no slot is free the job stays queued, and the end of another job wakes it."""
+        queue = Job.objects.filter(pk=job_id).values_list("queue", flat=True).first()
+        for slot in self._slots:
+            if slot.queue != queue or self._stopping.is_set():
+                continue
+            if lease := claim(job_id, self._name, slot.name, self._stopping):
+                # Another free slot may take the next job meanwhile.
+                queues.wake_next(slot.queue)
+                self._work(lease, slot)
+                queues.wake_next(slot.queue)
+                return
+
+    def _work(self, lease: Lease, slot: Slot) -> None:
+        self._leases[lease.token] = lease
+        logger.info("Job %s started: %s", lease.job.id, lease.job.subject)
+        try:
+            if lease.job.kind == measuring.JOB_KIND and slot.device:
+                measuring.run_job(lease, self._runner, slot.device)
+            elif lease.job.kind == sources.JOB_KIND:
+                sources.run_job(lease)
+            else:
+                raise InputError(f"This worker knows no job of kind {lease.job.kind!r}.")
+            logger.info("Job %s is done.", lease.job.id)
+        except LeaseLost:
+            lease.release()
+        except (InputError, RunnerError) as error:
+            logger.warning("Job %s failed: %s", lease.job.id, error)
+            lease.fail(str(error))
+        except Exception as error:
+            logger.exception("Job %s failed.", lease.job.id)
+            lease.fail(f"The worker failed: {type(error).__name__}: {error}")
+        finally:
+            del self._leases[lease.token]

@@ -1,0 +1,1 @@
+"""What comes from outside: fetching, reading and publishing."""

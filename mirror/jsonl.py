@@ -1,0 +1,71 @@
+"""Streams the lines of a JSON Lines file, plain or zstd, however it was saved."""
+
+import codecs
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import zstandard
+
+from catalog.errors import InputError
+
+MAX_LINE_BYTES = 16 << 20
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+# Small, because one compressed kilobyte can unpack to tens of megabytes.
+READ_BYTES = 1 << 10
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Each line that is not blank, as UTF-8, with its number. Only the last may lack its end."""
+    number, pending = 0, bytearray()
+    for chunk in _as_utf8(path, _unpacked(path)):
+        *whole, rest = chunk.split(b"\n")
+        for piece in whole:
+            number += 1
+            line = bytes(pending + piece)
+            pending.clear()
+            if line.strip():
+                yield number, line + b"\n"
+        pending += rest
+        if len(pending) > MAX_LINE_BYTES:
+            raise InputError(f"{path}:{number + 1} is longer than {MAX_LINE_BYTES >> 20} MiB.")
+    if pending.strip():
+        yield number + 1, bytes(pending)
+
+
+def _unpacked(path: Path) -> Iterator[bytes]:
+    try:
+        with path.open("rb") as file:
+            first = file.read(READ_BYTES)
+            chunks = chain([first], iter(partial(file.read, READ_BYTES), b""))
+            yield from _decompressed(path, chunks) if first.startswith(ZSTD_MAGIC) else chunks
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _decompressed(path: Path, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """zstandard's own stream reader ends quietly on a truncated frame, so frames are tracked."""
+    frame = zstandard.ZstdDecompressor().decompressobj()
+    try:
+        for chunk in chunks:
+            while chunk:
+                if frame.eof:
+                    frame = zstandard.ZstdDecompressor().decompressobj()
+                yield frame.decompress(chunk)
+                chunk = frame.unused_data if frame.eof else b""
+    except zstandard.ZstdError as error:
+        raise InputError(f"{path} is damaged: {error}.") from None
+    if not frame.eof:
+        raise InputError(f"{path} is truncated: its compressed data ends early. Get it again.")
+
+
+def _as_utf8(path: Path, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    first = next(filter(None, chunks), b"")
+    if not first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        yield from chain([first.removeprefix(codecs.BOM_UTF8)], chunks)
+        return
+    try:
+        yield from (text.encode() for text in codecs.iterdecode(chain([first], chunks), "utf-16"))
+    except UnicodeError as error:
+        raise InputError(f"{path} is truncated or damaged UTF-16 text: {error}.") from None

@@ -1,0 +1,1 @@
+"""One reader for each upstream. Each yields records and writes nothing."""

@@ -1,0 +1,62 @@
+"""Reads one small file, and says which file and which field when it cannot."""
+
+import codecs
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+
+from catalog.errors import InputError
+
+Shape = TypeVar("Shape")
+
+MAX_FILE_BYTES = 8 << 20
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+def read_bytes(path: Path, within: Path | None = None, max_bytes: int = MAX_FILE_BYTES) -> bytes:
+    try:
+        if within is not None and not path.resolve().is_relative_to(within.resolve()):
+            raise InputError(f"{path} leads outside {within}.")
+        if not path.is_file():
+            raise InputError(f"{path} is not a file.")
+        if path.stat().st_size > max_bytes:
+            raise InputError(f"{path} is larger than {max_bytes >> 20} MiB.")
+        content = path.read_bytes()
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+    if content.startswith(LFS_POINTER):
+        raise InputError(f"{path} is a Git LFS pointer. `git lfs pull` fetches the file.")
+    return content
+
+
+def read_text(path: Path, within: Path | None = None) -> str:
+    content = read_bytes(path, within)
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text: {error}") from None
+
+
+def read_yaml(path: Path, shape: type[Shape], within: Path | None = None) -> Shape:
+    try:
+        document = yaml.safe_load(read_text(path, within))
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    return convert(document, shape, str(path))
+
+
+def parse_json(text: str | bytes, origin: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
+        raise InputError(f"{origin} is not valid JSON: {error}") from None
+
+
+def convert(document: Any, shape: type[Shape], origin: str) -> Shape:
+    try:
+        return msgspec.convert(document, shape)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{origin}: {error}") from None

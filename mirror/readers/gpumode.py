@@ -1,0 +1,152 @@
+"""GPU MODE's problems: one `task.yml` folder, or a checkout of reference-kernels."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from catalog import models
+from catalog.errors import InputError
+from mirror import git
+from mirror.readers.documents import read_bytes, read_yaml
+from mirror.records import Item, Record, Skip
+from runner import spec
+from runner.expressions import evaluate
+
+PUBLIC_URL = "https://github.com/gpu-mode/reference-kernels"
+SUBMISSION = "@SUBMISSION@"
+
+Scalar = bool | Annotated[int, Meta(ge=-(2**53) + 1, le=2**53 - 1)] | float | str
+CaseArgs = dict[str, Scalar | list[Scalar]]
+Seconds = Annotated[float, Meta(gt=0)]
+
+
+class TaskFile(Struct):
+    name: str
+    source: str
+
+
+class TaskConfig(Struct):
+    main: str = "eval.py"
+
+
+class Extension(Struct):
+    """Our own additions to the format, under the key `kernelproof`."""
+
+    title: str = ""
+    family: str = ""
+    aliases: list[str] = []
+    dtypes: list[str] = []
+    flops: str | None = None
+
+
+class Task(Struct):
+    files: list[TaskFile]
+    benchmarks: Annotated[list[CaseArgs], Meta(min_length=1)]
+    tests: list[CaseArgs] = []
+    lang: str = "py"
+    description: str = ""
+    config: TaskConfig = field(default_factory=TaskConfig)
+    ranking_by: spec.RankingBy = "last"
+    ranked_timeout: Seconds = 180
+    multi_gpu: bool = False
+    kernelproof: Extension = field(default_factory=Extension)
+
+
+class Board(Struct):
+    directory: str
+    name: str
+
+
+class Competition(Struct):
+    problems: list[Board]
+
+
+def problem_key(board_name: str) -> str:
+    return f"gpumode:{board_name}"
+
+
+def read_task(folder: Path, name: str, within: Path | None = None) -> tuple[Task, spec.Problem]:
+    """With `within`, the task may not name a file outside that folder."""
+    path = folder / "task.yml"
+    task = read_yaml(path, Task, within)
+    if task.multi_gpu:
+        raise InputError(f"{path} needs several GPUs, and the runner uses one.")
+    if task.lang != "py":
+        raise InputError(f"{path} is a {task.lang!r} task. The runner takes only 'py' tasks.")
+    files = {}
+    for file in task.files:
+        if not spec.is_contained_path(file.name):
+            raise InputError(f"{path}: the file name {file.name!r} leaves the problem's folder.")
+        # Upstream's harness is the one file that ours replaces.
+        if file.source != SUBMISSION and file.name != task.config.main:
+            files[file.name] = read_bytes(folder / file.source, within)
+    if spec.REFERENCE_FILE not in files:
+        raise InputError(f"{path} lists no {spec.REFERENCE_FILE}.")
+    if formula := task.kernelproof.flops:
+        try:
+            for args in task.benchmarks:
+                evaluate(formula, args)
+        except ValueError as error:
+            raise InputError(f"{path}: {error}") from None
+    return task, spec.Problem(
+        name=name,
+        files=files,
+        benchmarks=[spec.Case(args) for args in task.benchmarks],
+        tests=[spec.Case(args) for args in task.tests],
+        ranking_by=task.ranking_by,
+        timeout_s=task.ranked_timeout,
+        flops=task.kernelproof.flops,
+    )
+
+
+def problem_records(key: str, problem: spec.Problem, origin: str) -> Iterator[Record]:
+    digests = {path: spec.content_digest(content) for path, content in problem.files.items()}
+    for path, content in problem.files.items():
+        yield Record(models.Blob(digest=digests[path], content=content), origin)
+    row = models.Problem(
+        key=key,
+        digest=problem.digest,
+        spec_json=json.dumps(problem.to_json()),
+        file_digests=digests,
+    )
+    yield Record(row, origin)
+
+
+@contextmanager
+def open_checkout(location: str | None, on_step: Callable[[str], None]) -> Iterator[Iterator[Item]]:
+    location = location or PUBLIC_URL
+    with ExitStack() as stack:
+        root = Path(location)
+        if git.is_url(location):
+            root = stack.enter_context(
+                git.clone(location, ["--depth=1"], lambda: on_step("Cloning"))
+            )
+        folder = root / "problems" if (root / "problems").is_dir() else root
+        if not any(folder.glob("*.yaml")):
+            raise InputError(
+                f"{git.without_credentials(location)} is not a reference-kernels checkout: "
+                "it has no problems/*.yaml."
+            )
+        yield _read_competitions(folder)
+
+
+def _read_competitions(folder: Path) -> Iterator[Item]:
+    """Leaderboards take their names from the competition files, not from their folders."""
+    for path in sorted(folder.glob("*.yaml")):
+        try:
+            boards = read_yaml(path, Competition, folder).problems
+        except InputError as error:
+            yield Skip(path.name, str(error))
+            continue
+        for board in boards:
+            origin = f"{path.name}: {board.name}"
+            try:
+                _, problem = read_task(folder / board.directory, board.name, within=folder)
+            except InputError as error:
+                yield Skip(origin, str(error))
+            else:
+                yield from problem_records(problem_key(board.name), problem, origin)

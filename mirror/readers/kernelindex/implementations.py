@@ -1,0 +1,226 @@
+"""The export's catalog: sources, projects, operations, workloads and implementations."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from uuid import UUID
+
+from msgspec import convert
+
+from catalog import models
+from catalog.identity import json_digest
+from catalog.workloads import RANKING_BY, suite_label
+from mirror.readers.gpumode import problem_key
+from mirror.readers.kernelindex import rows
+from mirror.readers.kernelindex.export import Export
+from mirror.records import Item, Link, Record
+from runner.spec import case_label, is_contained_path
+
+
+def by_id(public_id: UUID) -> Link:
+    return Link("public_id", public_id)
+
+
+class CatalogReader:
+    def __init__(self, export: Export) -> None:
+        self._export = export
+        self._policies: dict[UUID, rows.Policy] = {}
+        self._slugs: dict[UUID, str] = {}
+        self._terms_seen: set[str] = set()
+        self._artifact_licenses: dict[str, str] = {}
+        self._aliases: dict[UUID, list[str]] = defaultdict(list)
+        for alias in export.preview("operation_aliases", rows.Alias):
+            self._aliases[alias.operation_id].append(alias.alias)
+        # Only its runs say which source an implementation came from.
+        self._source_ids = {
+            run.implementation_id: run.source_id
+            for run in export.preview("benchmark_runs", rows.RunOwner)
+        }
+
+    def read(self) -> Iterator[Item]:
+        yield from self._export.read("sources", rows.Source, self._source)
+        yield from self._export.read("projects", rows.Project, self._project)
+        yield from self._export.read("operations", rows.Operation, self._operation)
+        yield from self._export.read("operation_aliases", rows.Alias, _alias)
+        yield from self._export.read("workloads", rows.Workload, _workload)
+        yield from self._export.read("artifacts", rows.Artifact, self._artifact)
+        yield from self._export.read("implementations", rows.Implementation, self._implementation)
+
+    def _source(self, row: rows.Source, origin: str) -> list[Item]:
+        policy = self._policies[row.id] = convert(row.policy or {}, rows.Policy)
+        upstream = models.Upstream(
+            public_id=row.id,
+            slug=row.slug,
+            name=row.name,
+            kind=row.kind,
+            url=_web_url(policy.url),
+            license=policy.license,
+            policy=row.policy,
+        )
+        return [Record(upstream, origin)]
+
+    def _project(self, row: rows.Project, origin: str) -> list[Item]:
+        self._slugs[row.id] = row.slug
+        project = models.Project(
+            public_id=row.id,
+            slug=row.slug,
+            name=row.name,
+            repository_url=_web_url(row.canonical_url),
+            license=row.license_expression or "",
+            manifest=row.manifest,
+        )
+        return [Record(project, origin)]
+
+    def _operation(self, row: rows.Operation, origin: str) -> list[Item]:
+        self._slugs[row.id] = row.slug
+        # A GPU MODE operation's aliases are the leaderboards that it stands for.
+        boards = self._aliases[row.id] if row.slug.startswith("gpumode-") else []
+        operation = models.Operation(
+            public_id=row.id,
+            digest=row.semantic_digest,
+            slug=row.slug,
+            name=row.name,
+            family=row.family,
+            description=convert(row.manifest, rows.Described).metadata.description,
+            tags=row.tags,
+            problem_key=problem_key(min(boards, key=len)) if boards else "",
+            manifest=row.manifest,
+        )
+        return [Record(operation, origin)]
+
+    def _artifact(self, row: rows.Artifact, origin: str) -> list[Item]:
+        if row.kind == "source" and row.license:
+            self._artifact_licenses[row.content_digest] = row.license
+        artifact = models.Artifact(
+            public_id=row.id,
+            digest=row.content_digest,
+            kind=row.kind,
+            media_type=row.media_type,
+            size_bytes=row.size_bytes,
+            url=_web_url(row.uri),
+            license_id=row.license or "",
+        )
+        return [Record(artifact, origin)]
+
+    def _implementation(self, row: rows.Implementation, origin: str) -> list[Item]:
+        manifest = convert(row.manifest, rows.ImplementationManifest)
+        spec, metadata = manifest.spec, manifest.metadata
+        authors = [author.name for author in metadata.authors if author.name]
+        source_url = _web_url(metadata.source_refs[0].url) if metadata.source_refs else ""
+        submission = re.fullmatch(r"submission-([0-9]{1,18})", row.source_revision or "")
+        is_file_name = spec.source is not None and metadata.description == spec.source.file_name
+        implementation = models.Implementation(
+            public_id=row.id,
+            digest=row.implementation_digest,
+            slug=row.slug,
+            upstream_slug=row.slug,
+            name=self._short_name(row),
+            description="" if is_file_name else metadata.description,
+            authors=authors,
+            is_baseline=authors == ["baseline"],
+            revision=row.source_revision or "",
+            lineage=self._lineage(row) if submission else "",
+            sequence=int(submission[1]) if submission else None,
+            supersedes_public_id=row.supersedes_id,
+            language=row.language,
+            framework=row.framework or "",
+            entry_path=spec.callable.path,
+            entry_symbol=spec.callable.symbol,
+            install_kind=row.install_kind or "",
+            install_command=row.install_command or "",
+            declared_hardware=spec.support.products_tested,
+            declared_architectures=[a for a in row.target_architectures if a != "unknown"],
+            dtypes=spec.support.dtypes,
+            license_declared=row.license_declared or "",
+            license_concluded=row.license_expression or "",
+            source_url=source_url,
+            imported_at=row.created_at,
+            manifest=row.manifest,
+        )
+        links = {"operation": by_id(row.operation_id), "project": by_id(row.project_id)}
+        items: list[Item] = [Record(implementation, origin, links)]
+        source_id = self._source_of(row.id, source_url)
+        if source_id is not None:
+            links["upstream"] = by_id(source_id)
+        if spec.source is None:
+            return items
+        if source_id and (terms := self._terms(spec.source.content_digest, source_id)):
+            links["terms"] = Link("digest", terms.digest)
+            if terms.digest not in self._terms_seen:
+                self._terms_seen.add(terms.digest)
+                items.insert(0, Record(terms, origin))
+        file = models.SourceFile(path=_file_name(spec.source), digest=spec.source.content_digest)
+        return [
+            *items,
+            Record(file, origin, {"implementation": Link("digest", implementation.digest)}),
+        ]
+
+    def _lineage(self, row: rows.Implementation) -> str:
+        return "/".join(
+            self._slugs.get(id_, str(id_)) for id_ in (row.operation_id, row.project_id)
+        )
+
+    def _short_name(self, row: rows.Implementation) -> str:
+        """Titles repeat the operation: "prefixsum_v2 · submission 545311"."""
+        parts = (row.title or row.slug).split(" · ")
+        return " · ".join([p for p in parts if p not in self._aliases[row.operation_id]] or parts)
+
+    def _source_of(self, implementation_id: UUID, source_url: str) -> UUID | None:
+        if self._source_ids.get(implementation_id) in self._policies:
+            return self._source_ids[implementation_id]
+        for source_id, policy in self._policies.items():
+            if policy.url and f"{source_url}/".startswith(f"{policy.url}/"):
+                return source_id
+        return None
+
+    def _terms(self, file_digest: str, source_id: UUID) -> models.Terms | None:
+        """Both are needed: a licence on the file's artifact, and a source that states its terms."""
+        license_id, policy = self._artifact_licenses.get(file_digest), self._policies[source_id]
+        if not (license_id and policy.license and policy.attribution):
+            return None
+        facts = {
+            "license_id": license_id,
+            "license_name": policy.license if license_id.startswith("LicenseRef-") else license_id,
+            "summary": policy.terms,
+            "attribution": policy.attribution,
+            "url": _web_url(policy.url),
+        }
+        return models.Terms(digest=json_digest(facts), **facts)
+
+
+def _alias(row: rows.Alias, origin: str) -> list[Item]:
+    return [
+        Record(
+            models.OperationAlias(name=row.alias), origin, {"operation": by_id(row.operation_id)}
+        )
+    ]
+
+
+def _workload(row: rows.Workload, origin: str) -> list[Item]:
+    spec = convert(row.manifest, rows.WorkloadManifest).spec
+    if not spec.cases:
+        shape = row.shape_summary if spec.tensors else case_label(spec.axes)
+        label = " · ".join(filter(None, [", ".join(row.dtypes), shape]))
+    elif ranking_by := RANKING_BY.get(spec.aggregation.statistic):
+        label = suite_label([case.axes for case in spec.cases], ranking_by)
+    else:
+        label = row.shape_summary
+    workload = models.Workload(
+        public_id=row.id,
+        digest=row.workload_digest,
+        label=label,
+        dtypes=row.dtypes,
+        manifest=row.manifest,
+    )
+    return [Record(workload, origin, {"operation": by_id(row.operation_id)})]
+
+
+def _file_name(source: rows.SourceFile) -> str:
+    """Entrants name their own files, and the name ends up as a path on users' disks."""
+    name = re.split(r"[/\\]", source.file_name)[-1]
+    return name if is_contained_path(name) and name.isprintable() else "submission.py"
+
+
+def _web_url(url: str | None) -> str:
+    """It becomes a link, so any other scheme is dropped."""
+    return url if url and re.match(r"https?://", url) else ""

@@ -1,0 +1,111 @@
+"""The export's evidence. Its runs are all reported, whatever the export says of them."""
+
+from collections.abc import Iterator
+
+from msgspec import convert
+
+from catalog.hardware import hardware_row
+from evidence import models
+from evidence.units import NANOSECONDS_PER
+from mirror.readers.kernelindex import rows
+from mirror.readers.kernelindex.export import BadRow, Export
+from mirror.readers.kernelindex.implementations import by_id
+from mirror.records import Item, Link, Record
+
+
+def read_evidence(export: Export) -> Iterator[Item]:
+    reader = _RunReader()
+    yield from export.read("benchmark_runs", rows.Run, reader.run)
+    yield from export.read("measurements", rows.Measurement, _measurement)
+    yield from reader.withdrawals
+
+
+class _RunReader:
+    def __init__(self) -> None:
+        # Held back, since a run may supersede one on a later line.
+        self.withdrawals: list[Item] = []
+        self._hardware_seen: set[str] = set()
+        self._cohorts_seen: dict[str, tuple[object, ...]] = {}
+
+    def run(self, row: rows.Run, origin: str) -> list[Item]:
+        manifest = convert(row.manifest, rows.RunManifest)
+        if row.primary_value is not None and row.primary_unit not in NANOSECONDS_PER:
+            raise BadRow(f"its unit {row.primary_unit!r} is not a time")
+        run = models.Run(
+            public_id=row.id,
+            digest=row.run_digest,
+            external_id=manifest.run.spec.source_native.external_id,
+            status=row.status,
+            value=row.primary_value,
+            low=row.uncertainty_low,
+            high=row.uncertainty_high,
+            sample_count=row.sample_count,
+            observed_at=row.observed_at,
+            published_at=row.published_at or row.observed_at,
+            manifest=row.manifest,
+        )
+        links = {
+            "implementation": by_id(row.implementation_id),
+            "cohort": Link("key", row.comparison_key),
+            "upstream": by_id(row.source_id),
+        }
+        items = [*self._cohort(row, origin), Record(run, origin, links)]
+        self._note_withdrawals(row, origin)
+        return items
+
+    def _cohort(self, row: rows.Run, origin: str) -> list[Item]:
+        """Upstream's own cohorts are kept, since its order holds only within them."""
+        facts = (row.workload_id, row.hardware_model, row.primary_metric, row.primary_unit)
+        if row.comparison_key in self._cohorts_seen:
+            if self._cohorts_seen[row.comparison_key] != facts:
+                raise BadRow("its workload, GPU or unit differs from the rest of its cohort")
+            return []
+        self._cohorts_seen[row.comparison_key] = facts
+        items: list[Item] = []
+        if row.hardware_model not in self._hardware_seen:
+            self._hardware_seen.add(row.hardware_model)
+            device = hardware_row(
+                row.hardware_model, row.hardware_vendor, row.hardware_architecture
+            )
+            items.append(Record(device, origin))
+        cohort = models.Cohort(
+            key=row.comparison_key,
+            profile=models.Cohort.Profile.UPSTREAM,
+            protocol_summary=_protocol_summary(row),
+            metric=row.primary_metric,
+            unit=row.primary_unit or "",
+            statistic=row.primary_statistic or "",
+        )
+        links = {"workload": by_id(row.workload_id), "hardware": Link("model", row.hardware_model)}
+        return [*items, Record(cohort, origin, links)]
+
+    def _note_withdrawals(self, row: rows.Run, origin: str) -> None:
+        this_run = Link("digest", row.run_digest)
+        if row.retracted_at is not None:
+            reason = str(row.retraction_reason or "Retracted upstream, with no reason given.")
+            retraction = models.Withdrawal(reason=reason, at=row.retracted_at)
+            self.withdrawals.append(Record(retraction, origin, {"run": this_run}))
+        if row.supersedes_id is not None:
+            correction = models.Withdrawal(reason="Corrected upstream.", at=row.observed_at)
+            links = {"run": by_id(row.supersedes_id), "replacement": this_run}
+            self.withdrawals.append(Record(correction, origin, links))
+
+
+def _protocol_summary(row: rows.Run) -> str:
+    """With what tells apart two cohorts of one workload and GPU: harness version and fleet."""
+    harness = row.manifest["protocol"]["spec"].get("harness", {})
+    fleet = str(row.manifest["environment"]["spec"].get("hardware", {}).get("formFactor", ""))
+    parts = [row.environment_summary or harness.get("name"), harness.get("version")]
+    summary = " ".join(str(part) for part in parts if part)
+    return f"{summary}, {fleet.replace(':', ' ')}" if fleet else summary
+
+
+def _measurement(row: rows.Measurement, origin: str) -> list[Item]:
+    measurement = models.Measurement(
+        metric=row.metric,
+        statistic=row.statistic,
+        unit=row.unit,
+        value=row.value,
+        sample_count=row.sample_count,
+    )
+    return [Record(measurement, origin, {"run": by_id(row.run_id)})]

@@ -1,0 +1,69 @@
+"""What readers hand to the publisher, and what it reports back."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from django.db.models import Model
+
+MAX_LISTED_SKIPS = 1000
+
+
+class Link(NamedTuple):
+    """Names another row by one of its unique columns."""
+
+    column: str
+    value: Any
+
+
+@dataclass
+class Record:
+    """An unsaved row. `links` fills its foreign keys, and `origin` says where it was read."""
+
+    row: Model
+    origin: str
+    links: dict[str, Link] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Skip:
+    """Input that cannot be published."""
+
+    origin: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class SkippedTable:
+    """Input that is left out on purpose."""
+
+    name: str
+    rows: int
+    reason: str
+
+
+Item = Record | Skip | SkippedTable
+
+
+@dataclass
+class Report:
+    added: Counter[str] = field(default_factory=Counter)
+    unchanged: Counter[str] = field(default_factory=Counter)
+    skipped_tables: list[SkippedTable] = field(default_factory=list)
+    skipped_rows: int = 0
+    skips: list[Skip] = field(default_factory=list)
+
+    def skip(self, skip: Skip) -> None:
+        self.skipped_rows += 1
+        if len(self.skips) < MAX_LISTED_SKIPS:
+            self.skips.append(skip)
+
+    def to_json(self) -> dict[str, Any]:
+        kinds = [*{**self.added, **self.unchanged}]
+        return {
+            "added": {kind: self.added[kind] for kind in kinds},
+            "unchanged": {kind: self.unchanged[kind] for kind in kinds},
+            "skippedTables": [vars(table) for table in self.skipped_tables],
+            "skippedRows": self.skipped_rows,
+            "skips": [vars(skip) for skip in self.skips],
+        }

@@ -1,0 +1,131 @@
+"""The starter pack: our own problems, kernels and result files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from django.db import transaction
+from msgspec import Struct
+
+from catalog import models
+from catalog.errors import InputError
+from catalog.identity import identity_of, json_digest, manifest
+from evidence.recording import OUR_SLUG, our_upstream, record_result
+from mirror.publishing import publish
+from mirror.readers import gpumode
+from mirror.readers.documents import convert, parse_json, read_bytes, read_yaml
+from mirror.records import Item, Link, Record, Report, Skip
+from runner.result import Result
+from runner.spec import Entry, content_digest
+
+AUTHOR = "The Kernelproof authors"
+LICENSE = "Apache-2.0"
+TERMS = {"license_id": LICENSE, "license_name": LICENSE, "attribution": AUTHOR}
+LINE_NAMES = {"torch": "PyTorch", "triton": "Triton", "cuda": "CUDA"}
+
+
+class Revision(Struct):
+    file: str
+    line: str
+    revision: int
+    language: str
+    summary: str
+    architectures: list[str]
+
+
+@transaction.atomic
+def load_starter(root: Path) -> Report:
+    """Adds whatever of the pack the catalog lacks."""
+    folders = sorted(path.parent for path in root.glob("*/task.yml"))
+    our_upstream()
+    report = publish(_items(folders))
+    for folder in folders:
+        for path in sorted(folder.glob("results/*.json")):
+            try:
+                counts = report.added if _load_result(folder, path) else report.unchanged
+                counts["runs"] += 1
+            except InputError as error:
+                report.skip(Skip(path.name, str(error)))
+    return report
+
+
+def _slug(folder: Path) -> str:
+    return f"starter-{folder.name}"
+
+
+def _items(folders: list[Path]) -> Iterator[Item]:
+    project = models.Project(slug=OUR_SLUG, name="Kernelproof", license=LICENSE)
+    yield Record(project, "starter")
+    yield Record(models.Terms(digest=json_digest(TERMS), **TERMS), "starter")
+    for folder in folders:
+        task, problem = gpumode.read_task(folder, folder.name)
+        document = manifest("OperationSpec", {"name": _slug(folder)})
+        operation = models.Operation(
+            **identity_of(document),
+            slug=_slug(folder),
+            name=task.kernelproof.title,
+            family=task.kernelproof.family,
+            description=task.description.strip(),
+            problem_key=f"starter:{folder.name}",
+            manifest=document,
+        )
+        yield Record(operation, folder.name)
+        yield from gpumode.problem_records(operation.problem_key, problem, folder.name)
+        links = {"operation": Link("digest", operation.digest)}
+        for alias in task.kernelproof.aliases:
+            yield Record(models.OperationAlias(name=alias), folder.name, links)
+        for revision in read_yaml(folder / "kernels.yml", list[Revision]):
+            yield from _revision(folder, operation, task.kernelproof.dtypes, revision)
+
+
+def _revision(
+    folder: Path, operation: models.Operation, dtypes: list[str], revision: Revision
+) -> Iterator[Record]:
+    path = folder / revision.file
+    content = read_bytes(path)
+    file = models.SourceFile(path=path.name, digest=content_digest(content))
+    spec = {"operation": operation.digest, "files": {file.path: file.digest}}
+    document = manifest("ImplementationRevision", spec)
+    slug = f"{operation.slug}-{revision.line}-v{revision.revision}"
+    implementation = models.Implementation(
+        **identity_of(document),
+        slug=slug,
+        upstream_slug=slug,
+        name=f"{LINE_NAMES[revision.line]} v{revision.revision}",
+        description=revision.summary,
+        authors=[AUTHOR],
+        revision=f"v{revision.revision}",
+        lineage=f"{operation.slug}/{revision.line}",
+        sequence=revision.revision,
+        language=revision.language,
+        framework="pytorch",
+        entry_path=file.path,
+        entry_symbol=Entry.symbol,
+        declared_architectures=revision.architectures,
+        dtypes=dtypes,
+        license_declared=LICENSE,
+        license_concluded=LICENSE,
+        manifest=document,
+    )
+    links = {
+        "operation": Link("digest", operation.digest),
+        "project": Link("slug", OUR_SLUG),
+        "upstream": Link("slug", OUR_SLUG),
+        "terms": Link("digest", json_digest(TERMS)),
+    }
+    yield Record(models.Blob(digest=file.digest, content=content), slug)
+    yield Record(implementation, slug, links)
+    yield Record(file, slug, {"implementation": Link("digest", implementation.digest)})
+
+
+def _load_result(folder: Path, path: Path) -> bool:
+    result: Result = parse_json(read_bytes(path), str(path))
+    convert(result, Result, str(path))
+    candidates = models.Implementation.objects.filter(
+        operation__problem_key=f"starter:{folder.name}",
+        entry_path=result["kernel"]["entry"].partition("::")[0],
+    )
+    implementation = candidates.order_by("pk").last()
+    problem = implementation.operation.current_problem() if implementation else None
+    if implementation is None or problem is None:
+        raise InputError("The pack has no such kernel.")
+    return record_result(result, implementation, problem.for_runner())[1]

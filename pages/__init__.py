@@ -1,0 +1,1 @@
+"""HTML, rendered from the API's dossiers."""
