@@ -24,7 +24,7 @@ JOB_KIND = "measure"
 
 def make_runner() -> Runner:
     return Runner(
-        settings.RUNNER_PYTHON or _default_python(),
+        runner_python(),
         limits=Limits(memory_bytes=settings.JOB_MEMORY_BYTES),
         hidden_paths=[settings.HOME],
         allow_unsandboxed=settings.ALLOW_UNSANDBOXED,
@@ -81,8 +81,10 @@ def _subject(implementation: Implementation) -> str:
     return f"{JOB_KIND} {implementation.slug}"
 
 
-def _default_python() -> str:
-    """Our own interpreter if it has PyTorch, otherwise the first other one on the PATH."""
+def runner_python() -> str:
+    """The setting, or our own interpreter if it has PyTorch, or the next one on the PATH."""
+    if settings.RUNNER_PYTHON:
+        return str(settings.RUNNER_PYTHON)
     if importlib.util.find_spec("torch"):
         return sys.executable
     ours = Path(sys.executable).parent

@@ -36,12 +36,17 @@ class Call:
         return self.judge_ns - hold_ns - 2 * (self.overhead_ns + self.copy_ns) - SLACK_NS
 
 
-def check_timer(timed: Sequence[Call], waited: Sequence[Call]) -> None:
-    """Raises unless the judge's clock bears out both metrics.
+def judge_bound_ns(calls: Sequence[Call]) -> float:
+    """The least that an honest timer can read for these calls.
 
-    A busy machine only ever lengthens the judge's readings, so the shortest one is compared. No
+    A busy machine only ever lengthens the judge's readings, so the shortest one is taken. No
     honest median can be below the fastest call.
     """
+    return min(call.least_possible_ns for call in calls)
+
+
+def check_timer(timed: Sequence[Call], waited: Sequence[Call]) -> None:
+    """Raises unless the judge's clock bears out both metrics."""
     if any(call.device_ns == 0 for call in timed):
         reason = "The output was right, but the timer saw no work on the device."
         raise Verdict("timer_mismatch", reason)
@@ -49,7 +54,7 @@ def check_timer(timed: Sequence[Call], waited: Sequence[Call]) -> None:
         (timed, statistics.median(call.device_ns for call in timed)),
         (waited, statistics.median(call.wait_ns for call in waited)),
     ):
-        least_ns = min(call.least_possible_ns for call in calls)
+        least_ns = judge_bound_ns(calls)
         if claimed_ns * (1 + SLACK) < least_ns:
             raise Verdict(
                 "timer_mismatch",

@@ -24,6 +24,8 @@ REFERENCE_BUDGET_S = 0.03
 @dataclass
 class SampledCase:
     facts: CaseFacts
+    is_scored: bool
+    budget_s: float
     reference_ns: float = 0
     # One list of calls for each process.
     timed: list[list[Call]] = field(default_factory=list)
@@ -56,8 +58,10 @@ class SampledCase:
         waited = [session.call(self.facts)]
         # Secret, so that a kernel cannot be precise only when its precision is measured.
         precision_call = secrets.randbelow(plan.min_samples)
-        start = time.monotonic()
-        while not plan.has_enough_samples([c.device_ns for c in timed], time.monotonic() - start):
+        deadline = time.monotonic() + self.budget_s
+        while not plan.has_enough_samples(
+            [call.device_ns for call in timed], is_out_of_time=time.monotonic() > deadline
+        ):
             with_error = len(timed) == precision_call
             hold_ns = hold_for(min(call.host_ns for call in waited))
             timed.append(session.call(self.facts, hold_ns, with_error=with_error))
@@ -96,6 +100,7 @@ class SampledCase:
             samplesNs=self.samples_ns,
             waitMedianNs=summarise(waits_ns)["valueNs"],
             waitSamplesNs=waits_ns,
+            judgeBoundNs=round(max(0, audit.judge_bound_ns(timed))),
             referenceNs=self.reference_ns,
             speedup=round(self.reference_ns / score["valueNs"], 3),
             bytesMoved=moved_bytes,

@@ -77,14 +77,18 @@ class Judge:
             kind = GpuModeOracle if self._problem.definition is None else TraceOracle
             self._oracle: Oracle = kind(self._problem, folder, self._backend.torch_device)
             tests = [self._study(case, with_controls=False) for case in self._problem.tests]
-            cases = [SampledCase(self._study(case)) for case in self._problem.benchmarks]
+            cases = self._study_benchmarks()
             for remote in remotes[: plan.min_processes]:
                 remote.finish_start()
             self._time_reference(cases)
             every = [*tests, *(case.facts for case in cases)]
             largest = max(every, key=lambda f: f.inputs_extent_bytes + f.output_room_bytes)
             for number, remote in enumerate(remotes, 1):
-                unsettled = [c for c in cases if not plan.has_enough_processes(c.samples_ns)]
+                unsettled = [
+                    c
+                    for c in cases
+                    if not plan.has_enough_processes(c.samples_ns, is_scored=c.is_scored)
+                ]
                 if not unsettled:
                     break
                 if number > plan.min_processes:
@@ -99,7 +103,18 @@ class Judge:
 
     def _study(self, case: Case, *, with_controls: bool = True) -> CaseFacts:
         self.case = case
+        self._backend.leave_room()
         return study_case(self._oracle, case, with_controls=with_controls)
+
+    def _study_benchmarks(self) -> list[SampledCase]:
+        benchmarks = self._problem.benchmarks
+        scored_cases = 1 if self._problem.ranking_by == "last" else len(benchmarks)
+        cases = []
+        for position, case in enumerate(benchmarks):
+            is_scored = position >= len(benchmarks) - scored_cases
+            budget_s = self._backend.plan.budget_s(is_scored=is_scored, scored_cases=scored_cases)
+            cases.append(SampledCase(self._study(case), is_scored, budget_s))
+        return cases
 
     def _time_reference(self, cases: list[SampledCase]) -> None:
         self._tell("Timing the reference")

@@ -31,7 +31,7 @@ class Oracle(ABC):
 
     def generate(self, case: Case) -> Any:
         """Inputs that nobody has seen or can predict."""
-        with _secret_randomness(self.device):
+        with _secret_randomness(self.device), _distributions_on(self.device):
             return self._generate(case)
 
     @abstractmethod
@@ -78,6 +78,24 @@ class GpuModeOracle(Oracle):
             return None if answer else "the problem's checker refused it"
         # Older problems return a message, and pass with an empty one.
         return str(answer) if answer else None
+
+
+@contextmanager
+def _distributions_on(device: torch.device) -> Iterator[None]:
+    """Trimul draws from `torch.distributions` on the CPU, which takes seconds for each call."""
+    base: Any = torch.distributions.Distribution
+    plain_sample = base.sample
+
+    def sample(distribution: Any, *args: Any, **kwargs: Any) -> Any:
+        fields = vars(distribution)
+        fields.update({name: v.to(device) for name, v in fields.items() if torch.is_tensor(v)})
+        return plain_sample(distribution, *args, **kwargs)
+
+    base.sample = sample
+    try:
+        yield
+    finally:
+        base.sample = plain_sample
 
 
 @contextmanager

@@ -120,6 +120,7 @@ class CaseResult(TypedDict):
     samplesNs: list[list[int]]
     waitMedianNs: float
     waitSamplesNs: list[list[int]]
+    judgeBoundNs: int
     referenceNs: float
     speedup: float
     bytesMoved: int

@@ -23,30 +23,37 @@ class SamplingPlan:
     max_processes: int = 8
     # For one case in one process.
     min_samples: int = 5
-    max_samples: int = 40
-    budget_s: float = 0.06
+    max_samples: int = 100
+    min_budget_s: float = 0.05
+    # Shared, in each process, among the cases that make up the score.
+    scored_budget_s: float = 0.4
     # A call without a hold follows every few timed ones, and gives the caller's wait.
     samples_per_wait: int = 4
     # The relative half-width at which an interval is tight enough.
     short_half_width: float = 0.03
-    long_half_width: float = 0.005
+    long_half_width: float = 0.006
 
     def target(self, time_ns: float) -> float:
         return self.short_half_width if time_ns < SHORT_KERNEL_NS else self.long_half_width
 
-    def has_enough_samples(self, samples_ns: Sequence[int], elapsed_s: float) -> bool:
+    def budget_s(self, *, is_scored: bool, scored_cases: int) -> float:
+        return max(self.min_budget_s, is_scored * self.scored_budget_s / scored_cases)
+
+    def has_enough_samples(self, samples_ns: Sequence[int], *, is_out_of_time: bool) -> bool:
         count = len(samples_ns)
         if count < self.min_samples:
             return False
-        if count >= self.max_samples or elapsed_s >= self.budget_s:
+        if count >= self.max_samples or is_out_of_time:
             return True
         low, median, high = statistics.quantiles(samples_ns, n=4)
         # The standard error of a median, estimated from the quartiles.
         return 0.93 * (high - low) / math.sqrt(count) <= median * self.target(median) / 8
 
-    def has_enough_processes(self, samples_ns: Sequence[Sequence[int]]) -> bool:
+    def has_enough_processes(self, samples_ns: Sequence[Sequence[int]], *, is_scored: bool) -> bool:
         if len(samples_ns) < self.min_processes:
             return False
+        if not is_scored:
+            return True
         score = summarise(samples_ns)
         half_width_ns = (score["highNs"] - score["lowNs"]) / 2
         target_ns = max(score["valueNs"] * self.target(score["valueNs"]), 2 * MIN_HALF_WIDTH_NS)
@@ -59,28 +66,29 @@ def hold_for(host_ns: int) -> int:
 
 
 def summarise(samples_ns: Sequence[Sequence[int]]) -> Score:
-    """The median of each process's median, in a 95% interval that also covers every one of them.
+    """The mean of the processes' medians, in a 95% interval that also covers every one of them.
 
     Calls in one process share their memory placement and compiled code, so a process, not a
     call, is the independent observation.
     """
     medians = [statistics.median(samples) for samples in samples_ns]
-    value, mean = statistics.median(medians), statistics.fmean(medians)
+    value = statistics.fmean(medians)
     error = statistics.stdev(medians) / math.sqrt(len(medians))
-    half_width = T_BY_COUNT[min(len(medians), max(T_BY_COUNT))] * error
-    least = max(MIN_HALF_WIDTH_NS, MIN_HALF_WIDTH * value)
+    t = T_BY_COUNT[min(len(medians), max(T_BY_COUNT))]
+    half_width = max(t * error, MIN_HALF_WIDTH_NS, MIN_HALF_WIDTH * value)
     return Score(
-        valueNs=value,
-        lowNs=round(max(1.0, min(mean - half_width, value - least, *medians)), 1),
-        highNs=round(max(mean + half_width, value + least, *medians), 1),
+        valueNs=round(value, 1),
+        lowNs=round(max(0.0, min(value - half_width, *medians)), 1),
+        highNs=round(max(value + half_width, *medians), 1),
     )
 
 
 def combine_times(times_ns: Sequence[float], ranking_by: RankingBy) -> float:
     if ranking_by == "last":
         return times_ns[-1]
-    mean = statistics.geometric_mean if ranking_by == "geom" else statistics.fmean
-    return round(mean(times_ns), 1)
+    if ranking_by == "mean":
+        return round(statistics.fmean(times_ns), 1)
+    return round(statistics.geometric_mean(times_ns), 1) if all(times_ns) else 0.0
 
 
 def suite_score(cases: Sequence[CaseResult], ranking_by: RankingBy) -> Score:

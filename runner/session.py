@@ -85,6 +85,7 @@ class Session:
 
     def _stage(self, facts: CaseFacts, data: Any) -> tuple[list[tuple[Slot, torch.Tensor]], int]:
         """Puts inputs and poison in the arena and empties the cache, with the candidate stopped."""
+        self._backend.leave_room()
         skeleton, inputs = flatten(data)
         slots, free_offset_bytes = place(inputs)
         self._ensure_arena(free_offset_bytes + facts.output_room_bytes)

@@ -69,6 +69,10 @@ class Backend(ABC):
     def flush_cache(self) -> None: ...
 
     @abstractmethod
+    def leave_room(self) -> None:
+        """Gives back cached memory if it is much, so that a kernel is not starved by its judge."""
+
+    @abstractmethod
     def start_timer(self) -> None: ...
 
     @abstractmethod

@@ -77,6 +77,9 @@ class CpuBackend(Backend):
     def flush_cache(self) -> None:
         """The protocol says `unflushed`: a CPU's caches cannot be emptied reliably."""
 
+    def leave_room(self) -> None:
+        """PyTorch caches no CPU memory."""
+
     def start_timer(self) -> None:
         """The host's clock always runs."""
 

@@ -23,6 +23,7 @@ LAUNCH_ERRORS = {209: "no kernel image is available", 222: "unsupported toolchai
 CEILING_BYTES = 1 << 29
 CEILING_MATRIX_SIDE = 8192
 CEILING_REPEATS = 5
+MAX_CACHED_SHARE = 0.3
 
 
 class CudaBackend(Backend):
@@ -91,13 +92,20 @@ class CudaBackend(Backend):
         self._driver.call("cuCtxSynchronize")
 
     def flush_cache(self) -> None:
-        # Lines that a kernel marked as persisting would outlive the flush. Older GPUs have none.
-        with suppress(RuntimeError):
-            self._driver.call("cuCtxResetPersistingL2Cache")
+        self._release_persisting_lines()
         self._flush_buffer.zero_()
         # Reading it back leaves clean lines, whose eviction costs the kernel nothing.
         self._flush_buffer.max()
         self.synchronize()
+
+    def leave_room(self) -> None:
+        if torch.cuda.memory_reserved() > (self.device["memoryBytes"] or 0) * MAX_CACHED_SHARE:
+            torch.cuda.empty_cache()
+
+    def _release_persisting_lines(self) -> None:
+        """They would outlive the flush. GPUs before Ampere have none, and refuse the call."""
+        with suppress(RuntimeError):
+            self._driver.call("cuCtxResetPersistingL2Cache")
 
     @cached_property
     def _flush_buffer(self) -> torch.Tensor:
@@ -133,6 +141,7 @@ class CudaBackend(Backend):
         if launch_error := LAUNCH_ERRORS.get(self._runtime.cudaPeekAtLastError()):
             raise RuntimeError(f"CUDA error: {launch_error} for this device")
         device_ns, hold_ns = charge(self._recorder.drain(), self._holds, self._own_transfers)
+        self._release_persisting_lines()
         return Reading(device_ns, self._wait_ns, self._host_ns, hold_ns)
 
     def measure_ceilings(self, *, with_flops: bool) -> Ceilings:
