@@ -1,0 +1,73 @@
+import io
+import json
+from contextlib import closing
+
+import pytest
+from django.core.management import call_command
+from hypothesis import settings
+
+from evidence.measuring import make_runner
+from tests.exports import FAST_SOURCE, SLOW_SOURCE, small_export
+from tests.installation import Installation
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def command(db):
+    """Runs a command in this process and returns its JSON report."""
+
+    def run(*arguments):
+        out = io.StringIO()
+        call_command(*map(str, arguments), "--json", stdout=out)
+        return json.loads(out.getvalue())
+
+    return run
+
+
+@pytest.fixture
+def failure(db):
+    """Runs a command that must fail, and returns its one message."""
+
+    def run(*arguments):
+        errors = io.StringIO()
+        with pytest.raises(SystemExit) as stop:
+            call_command(*map(str, arguments), stdout=io.StringIO(), stderr=errors)
+        assert stop.value.code == 1
+        assert errors.getvalue().count("\n") == 1
+        return errors.getvalue()
+
+    return run
+
+
+@pytest.fixture
+def load(command, tmp_path):
+    """Imports an export, and mirrors the given files."""
+
+    def run(export, *sources):
+        report = command("import", "kernelindex", export.write(tmp_path / "export.jsonl.zst"))
+        for number, content in enumerate(sources):
+            path = tmp_path / f"source-{number}"
+            path.write_bytes(content)
+            command("mirror", path)
+        return report
+
+    return run
+
+
+@pytest.fixture
+def catalog(load):
+    load(small_export(), SLOW_SOURCE, FAST_SOURCE)
+
+
+@pytest.fixture(scope="session")
+def runner():
+    with closing(make_runner()) as warm:
+        yield warm
+
+
+@pytest.fixture
+def installation(tmp_path):
+    with Installation(tmp_path) as fresh:
+        yield fresh
