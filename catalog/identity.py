@@ -29,6 +29,10 @@ def identity_of(document: Any) -> dict[str, Any]:
     return {"digest": digest, "public_id": uuid.uuid5(ID_NAMESPACE, digest)}
 
 
+def distinct_slug(slug: str, digest: str) -> str:
+    return f"{slug[:236]}-{digest.removeprefix('sha256:')[:12]}"
+
+
 def reference_filter(reference: str, *, has_slug: bool = True) -> Q:
     """Matches a row by its id, its digest or its slug."""
     if re.fullmatch(DIGEST_PATTERN, reference):

@@ -23,6 +23,12 @@ def suite_label(cases: list[Json], ranking_by: RankingBy) -> str:
     return f"only the {which} case of {len(cases)} ({case_label(cases[-1])})"
 
 
+def case_key(axes: Json) -> tuple[tuple[str, int], ...]:
+    """Identifies a case everywhere: KernelIndex keeps only integers, under lower-case names."""
+    sizes = ((name.lower(), size) for name, size in axes.items() if type(size) is int)
+    return tuple(sorted((name, size) for name, size in sizes if name != "seed"))
+
+
 def ranking_by(workload: Workload) -> RankingBy | None:
     """None for a workload of one case."""
     return RANKING_BY.get(workload.manifest["spec"].get("aggregation", {}).get("statistic"))
@@ -32,7 +38,8 @@ def workload_for(operation: Operation, problem: Problem) -> Workload:
     """The suite that a problem's benchmarks make up: upstream's own, where it has the same."""
     cases = [case.args for case in problem.benchmarks]
     for workload in operation.workloads.filter(manifest__kind="WorkloadSuite").order_by("pk"):
-        if workload.cases == cases and ranking_by(workload) == problem.ranking_by:
+        is_same = [*map(case_key, workload.cases)] == [*map(case_key, cases)]
+        if is_same and ranking_by(workload) == problem.ranking_by:
             return workload
     suite = {
         "operationSpecDigest": operation.digest,

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from catalog.hardware import common_name
-from catalog.workloads import ranking_by
+from catalog.workloads import case_key, ranking_by
 from evidence.models import Cohort, Run
 from evidence.units import to_ns
 from runner.result import CaseResult, Result
 from runner.sampling import combine_times
-from runner.spec import case_label
 
 # Other cards of the model, other drivers and a warm cache.
 MARGIN = 0.10
@@ -40,7 +39,7 @@ def confirmations(run: Run, result: Result) -> list[Confirmation]:
     """One for each reported run of this implementation on this GPU model and these cases."""
     if run.flags:
         return []
-    ours = {case_label(case["args"]): case for case in result["cases"]}
+    ours = {case_key(case["args"]): case for case in result["cases"]}
     reported_runs = Run.objects.passed().filter(
         implementation=run.implementation_id,
         cohort__profile=Cohort.Profile.UPSTREAM,
@@ -51,11 +50,11 @@ def confirmations(run: Run, result: Result) -> list[Confirmation]:
     for reported in reported_runs.select_related("cohort__workload").order_by("pk"):
         workload = reported.cohort.workload
         formula = ranking_by(workload) or "last"
-        labels = [case_label(axes) for axes in workload.cases]
-        scored = labels[-1:] if formula == "last" else labels
-        if reported.value is None or not scored or not all(label in ours for label in scored):
+        keys = [case_key(axes) for axes in workload.cases]
+        scored = keys[-1:] if formula == "last" else keys
+        if reported.value is None or not scored or not all(key in ours for key in scored):
             continue
-        cases: list[CaseResult] = [ours[label] for label in scored]
+        cases: list[CaseResult] = [ours[key] for key in scored]
         found.append(
             Confirmation(
                 reported=reported,

@@ -9,12 +9,12 @@ from django.db import transaction
 from django.db.models import Model, QuerySet
 
 from catalog import models as catalog
+from catalog.identity import distinct_slug
 from evidence import models as evidence
 from evidence.standings import rerank
-from mirror.records import Item, Link, Record, Report, Skip, SkippedTable
+from mirror.records import Doubt, Item, Link, Record, Report, Skip, SkippedTable
 
 BATCH_RECORDS = 900
-SLUG_SUFFIX_DIGITS = 12
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,10 @@ class Kind:
     name: str
     # The columns that make two rows the same row.
     identity: tuple[str, ...]
-    # Columns that a known row takes from a later import where it has nothing in them.
-    fills: tuple[str, ...] = ()
+    # Columns in which a known row follows a later import that has something to say.
+    follows: tuple[str, ...] = ()
+    # Columns in which a record must agree with the known row, or be skipped.
+    agrees: tuple[str, ...] = ()
     # Columns that a known row always takes.
     refreshes: tuple[str, ...] = ()
 
@@ -33,16 +35,20 @@ KINDS: dict[type[Model], Kind] = {
     catalog.Upstream: Kind("sources", ("slug",)),
     catalog.Project: Kind("projects", ("slug",)),
     catalog.Hardware: Kind("hardware", ("model",)),
-    catalog.Operation: Kind("operations", ("digest",), fills=("problem_key",)),
+    catalog.Operation: Kind("operations", ("digest",), follows=("problem_key",)),
     catalog.OperationAlias: Kind("aliases", ("operation_id", "name")),
     catalog.Workload: Kind("workloads", ("digest",)),
     catalog.Blob: Kind("blobs", ("digest",)),
     catalog.Problem: Kind("problems", ("key", "digest"), refreshes=("imported_at",)),
     catalog.Terms: Kind("terms", ("digest",)),
     catalog.Artifact: Kind("artifacts", ("digest",)),
-    catalog.Implementation: Kind("implementations", ("digest",), fills=("terms_id", "upstream_id")),
+    catalog.Implementation: Kind(
+        "implementations",
+        ("digest",),
+        follows=("terms_id", "upstream_id", "license_declared", "license_concluded"),
+    ),
     catalog.SourceFile: Kind("files", ("implementation_id", "path")),
-    evidence.Cohort: Kind("cohorts", ("key",)),
+    evidence.Cohort: Kind("cohorts", ("key",), agrees=("workload_id", "hardware_id", "unit")),
     evidence.Run: Kind("runs", ("digest",)),
     evidence.Measurement: Kind("measurements", ("run_id", "metric", "statistic", "unit")),
     evidence.Withdrawal: Kind("withdrawals", ("run_id",)),
@@ -80,6 +86,8 @@ class _Publisher:
             self.report.skip(item)
         elif isinstance(item, SkippedTable):
             self.report.skipped_tables.append(item)
+        elif isinstance(item, Doubt):
+            self.report.warnings.append(item.text)
         else:
             self._pending[type(item.row)].append(item)
 
@@ -115,7 +123,7 @@ class _Publisher:
     def _publish(self, model: type[Model], kind: Kind, records: list[Record]) -> None:
         has_id = issubclass(model, catalog.Published)
         leading = {getattr(record.row, kind.identity[0]) for record in records}
-        columns = ["pk", *kind.identity, *kind.fills, *["public_id"] * has_id]
+        columns = ["pk", *kind.identity, *kind.follows, *kind.agrees, *["public_id"] * has_id]
         stored = _rows(model).filter(**{f"{kind.identity[0]}__in": leading}).values(*columns)
         known = {tuple(row[column] for column in kind.identity): row for row in stored}
         new: dict[tuple[Any, ...], Record] = {}
@@ -123,7 +131,7 @@ class _Publisher:
         for record in records:
             identity = tuple(getattr(record.row, column) for column in kind.identity)
             if identity in known:
-                self._revisit(kind, record.row, known[identity])
+                self._revisit(kind, record, known[identity])
             elif new.setdefault(identity, record) is not record:
                 repeats.append(record)
         fresh = self._with_free_ids(model, list(new.values())) if has_id else list(new.values())
@@ -136,12 +144,19 @@ class _Publisher:
         if repeats:
             self._publish(model, kind, repeats)
 
-    def _revisit(self, kind: Kind, row: Model, stored: dict[str, Any]) -> None:
-        self.report.unchanged[kind.name] += 1
+    def _revisit(self, kind: Kind, record: Record, stored: dict[str, Any]) -> None:
+        row = record.row
+        if any(getattr(row, column) != stored[column] for column in kind.agrees):
+            name = stored[kind.identity[0]]
+            self.report.skip(Skip(record.origin, f"{name} already names other {kind.name}"))
+            self._other_ids[type(row), Link(kind.identity[0], name)] = None
+            return
         if isinstance(row, catalog.Published) and row.public_id != stored["public_id"]:
             self._other_ids[type(row), Link("public_id", row.public_id)] = stored["pk"]
-        blanks = [column for column in kind.fills if not stored[column] and getattr(row, column)]
-        if changes := {column: getattr(row, column) for column in (*blanks, *kind.refreshes)}:
+        stated = [c for c in kind.follows if getattr(row, c) or c in record.clears]
+        differing = [column for column in stated if getattr(row, column) != stored[column]]
+        (self.report.updated if differing else self.report.unchanged)[kind.name] += 1
+        if changes := {column: getattr(row, column) for column in (*differing, *kind.refreshes)}:
             _rows(type(row)).filter(pk=stored["pk"]).update(**changes)
 
     def _with_free_ids(self, model: type[Model], records: list[Record]) -> list[Record]:
@@ -172,5 +187,5 @@ def _give_free_slugs(model: type[Model], rows: list[Any]) -> None:
     taken = set(holders.values_list("slug", flat=True))
     for row in rows:
         if row.slug in taken:
-            row.slug += "-" + row.digest.removeprefix("sha256:")[:SLUG_SUFFIX_DIGITS]
+            row.slug = distinct_slug(row.slug, row.digest)
         taken.add(row.slug)

@@ -23,6 +23,8 @@ class Record:
     row: Model
     origin: str
     links: dict[str, Link] = field(default_factory=dict)
+    # Columns whose emptiness is a statement, and so empties them in a row that is already known.
+    clears: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,23 @@ class SkippedTable:
     reason: str
 
 
-Item = Record | Skip | SkippedTable
+@dataclass(frozen=True)
+class Doubt:
+    """Something about the input as a whole that the operator should know."""
+
+    text: str
+
+
+Item = Record | Skip | SkippedTable | Doubt
 
 
 @dataclass
 class Report:
     added: Counter[str] = field(default_factory=Counter)
+    updated: Counter[str] = field(default_factory=Counter)
     unchanged: Counter[str] = field(default_factory=Counter)
     skipped_tables: list[SkippedTable] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     skipped_rows: int = 0
     skips: list[Skip] = field(default_factory=list)
 
@@ -59,11 +70,13 @@ class Report:
             self.skips.append(skip)
 
     def to_json(self) -> dict[str, Any]:
-        kinds = [*{**self.added, **self.unchanged}]
+        kinds = [*{**self.added, **self.updated, **self.unchanged}]
         return {
             "added": {kind: self.added[kind] for kind in kinds},
+            "updated": {kind: self.updated[kind] for kind in kinds},
             "unchanged": {kind: self.unchanged[kind] for kind in kinds},
             "skippedTables": [vars(table) for table in self.skipped_tables],
+            "warnings": self.warnings,
             "skippedRows": self.skipped_rows,
             "skips": [vars(skip) for skip in self.skips],
         }

@@ -1,6 +1,7 @@
 """Gives implementations their source, by finding files with the digests that they name."""
 
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -38,7 +39,13 @@ def mirror_sources(location: str, on_step: Callable[[str], None]) -> Json:
 def request_mirror(location: str) -> Job:
     if not git.is_url(location):
         location = str(_existing_path(location).resolve())
-    subject = f"{JOB_KIND} {git.without_credentials(location)}"
+    elif re.match(r"https?://[^/]*@|[^/]*//[^/]*:[^/]*@", location):
+        raise InputError(
+            "A job would store that password. Give the worker a git credential helper."
+        )
+    if not location.isprintable():
+        raise InputError(f"A job cannot hold the name {location!r}. Mirror it without --queue.")
+    subject = f"{JOB_KIND} {location}"
     return queues.enqueue(JOB_KIND, queues.GENERAL_QUEUE, subject, {"location": location})
 
 
@@ -109,7 +116,7 @@ def _contents(path: Path, unreadable: list[str]) -> Iterator[bytes | None]:
             try:
                 yield from git.blobs(history, MAX_FILE_BYTES)
             except InputError as error:
-                unreadable.append(f"{history}: {error}")
+                unreadable.append(f"{str(history)!r}: {error}")
         folders[:] = [] if history == folder else sorted(set(folders) - {".git"})
         for file in [] if history == folder else sorted(files):
             yield from _file(folder / file, unreadable)
@@ -119,7 +126,9 @@ def _file(path: Path, unreadable: list[str]) -> Iterator[bytes | None]:
     try:
         # A link may leave the tree, and a pipe may never end.
         status = path.lstat()
-        if stat.S_ISREG(status.st_mode):
+        if stat.S_ISLNK(status.st_mode):
+            unreadable.append(f"{str(path)!r} is a link. Mirror the folder that it points into.")
+        elif stat.S_ISREG(status.st_mode):
             yield path.read_bytes() if status.st_size <= MAX_FILE_BYTES else None
     except OSError as error:
         unreadable.append(str(error))

@@ -8,6 +8,8 @@ from runner.result import Ceilings, Device, Verdict
 
 SLACK_NS = 100_000
 SLACK = 0.05
+# On what an empty call, and a copy of the output, cost by the judge's own clock.
+OVERHEAD_FACTOR, COPY_FACTOR = 2, 1.5
 # A hold counts cycles, so it lasts longer when the clock is below its maximum.
 MAX_HOLD_STRETCH = 2
 # A library's best matrix product is well within a factor of two of the tensor cores' peak.
@@ -30,10 +32,8 @@ class Call:
     relative_error: float | None = None
 
     @property
-    def least_possible_ns(self) -> float:
-        """What remains on the judge's clock after every allowance."""
-        hold_ns = min(self.hold_ns, MAX_HOLD_STRETCH * self.asked_hold_ns)
-        return self.judge_ns - hold_ns - 2 * (self.overhead_ns + self.copy_ns) - SLACK_NS
+    def unheld_judge_ns(self) -> int:
+        return self.judge_ns - min(self.hold_ns, MAX_HOLD_STRETCH * self.asked_hold_ns)
 
 
 def judge_bound_ns(calls: Sequence[Call]) -> float:
@@ -42,7 +42,10 @@ def judge_bound_ns(calls: Sequence[Call]) -> float:
     A busy machine only ever lengthens the judge's readings, so the shortest one is taken. No
     honest median can be below the fastest call.
     """
-    return min(call.least_possible_ns for call in calls)
+    overhead_ns = statistics.median(call.overhead_ns for call in calls)
+    copy_ns = min(call.copy_ns for call in calls)
+    allowance_ns = OVERHEAD_FACTOR * overhead_ns + COPY_FACTOR * copy_ns + SLACK_NS
+    return min(call.unheld_judge_ns for call in calls) - allowance_ns
 
 
 def check_timer(timed: Sequence[Call], waited: Sequence[Call]) -> None:

@@ -16,7 +16,7 @@ import torch
 from runner.backends import BACKENDS
 from runner.backends.base import Arena, Backend
 from runner.channel import Channel
-from runner.layout import NotPlainData, Slot, flatten, rebuild
+from runner.layout import MAX_SPREAD, NotPlainData, Slot, flatten, rebuild
 from runner.loading import load_kernel
 from runner.result import Device, Verdict
 from runner.sandbox import Sandbox
@@ -47,7 +47,9 @@ def main(sandbox: Sandbox, device: Device, channel: Channel) -> None:
         except SystemExit as stop:
             os._exit(stop.code if isinstance(stop.code, int) else int(stop.code is not None))
         except BaseException as error:
-            traceback.print_exc()
+            # The kernel may have filled the disk that the log is on.
+            with suppress(OSError):
+                traceback.print_exc()
             kind = "Unsupported" if isinstance(error, Verdict) else type(error).__name__
             reply = {"error": {"kind": kind, "message": str(error)[-MAX_ERROR_CHARACTERS:]}}
         channel.send(reply)
@@ -69,6 +71,7 @@ class Candidate:
         self._data: Any = None
         self._output: Any = None
         self._free_offset_bytes = 0
+        self._packed: list[torch.Tensor] = []
         self._own_outputs: list[tuple[int, int]] = []
 
     def start(self) -> Json:
@@ -115,7 +118,7 @@ class Candidate:
             if size_bytes:
                 self._backend.fill(address, NAN_BYTE, size_bytes)
         reading = self._backend.read_timer()
-        self._output = None
+        self._output, self._packed = None, []
         with suppress(Exception):
             sys.stdout.flush()
         return asdict(reading)
@@ -134,6 +137,11 @@ class Candidate:
         address = tensor.data_ptr()
         if 0 <= address - self._arena.address < self._arena.size_bytes:
             return Slot.of(tensor, address - self._arena.address)
+        if Slot.of(tensor).extent_bytes > MAX_SPREAD * tensor.nbytes:
+            # A sliver of a large buffer, such as a diagonal. Packing it is charged to the call.
+            tensor = tensor.contiguous()
+            address = tensor.data_ptr()
+            self._packed.append(tensor)
         slot = Slot.of(tensor, self._free_offset_bytes)
         self._free_offset_bytes = slot.next_offset_bytes
         # The judge refuses a slot that does not fit, by its shape.

@@ -14,11 +14,13 @@ from runner.controls import CaseFacts
 from runner.expressions import evaluate
 from runner.oracle import Oracle
 from runner.result import CaseResult, Ceilings, Device
-from runner.sampling import SamplingPlan, hold_for, summarise
+from runner.sampling import SamplingPlan, summarise
 from runner.session import Session
 
 MIN_REFERENCE_SAMPLES, MAX_REFERENCE_SAMPLES = 3, 15
 REFERENCE_BUDGET_S = 0.03
+# One timed call in this many, chosen in secret, also has its error measured.
+PRECISION_ODDS = 8
 
 
 @dataclass
@@ -42,7 +44,7 @@ class SampledCase:
             return reading.device_ns, reading.host_ns
 
         deadline = time.monotonic() + REFERENCE_BUDGET_S
-        hold_ns = hold_for(time_once(0)[1])
+        hold_ns = backend.plan.hold_ns(time_once(0)[1])
         samples_ns: list[int] = []
         while len(samples_ns) < MIN_REFERENCE_SAMPLES or (
             len(samples_ns) < MAX_REFERENCE_SAMPLES and time.monotonic() < deadline
@@ -62,8 +64,9 @@ class SampledCase:
         while not plan.has_enough_samples(
             [call.device_ns for call in timed], is_out_of_time=time.monotonic() > deadline
         ):
-            with_error = len(timed) == precision_call
-            hold_ns = hold_for(min(call.host_ns for call in waited))
+            with_error = len(timed) == precision_call or secrets.randbelow(PRECISION_ODDS) == 0
+            host_ns = min(call.host_ns for call in waited)
+            hold_ns = 0 if _is_hold_in_the_way(timed, waited) else plan.hold_ns(host_ns)
             timed.append(session.call(self.facts, hold_ns, with_error=with_error))
             if len(timed) % plan.samples_per_wait == 0:
                 waited.append(session.call(self.facts))
@@ -77,7 +80,7 @@ class SampledCase:
         score = summarise(self.samples_ns)
         seconds = score["valueNs"] / 1e9
         waits_ns = [[call.wait_ns for call in calls] for calls in self.waited]
-        errors = [call.relative_error for call in timed if call.relative_error is not None]
+        errors = sorted(call.relative_error for call in timed if call.relative_error is not None)
         formula = oracle.problem.flops
         flops = evaluate(formula, facts.case.args) if formula else None
         written_bytes = timed[0].output_bytes
@@ -116,5 +119,15 @@ class SampledCase:
                 # The measured ceiling is bf16's, which narrower formats may exceed.
                 flops if facts.narrowest_input_bytes >= 2 else None,
             ),
-            relativeError=statistics.median(errors) if errors else None,
+            # Imprecision has to reach half the calls to move a median, so this quartile shows it.
+            relativeError=errors[3 * len(errors) // 4] if errors else None,
         )
+
+
+def _is_hold_in_the_way(timed: list[Call], waited: list[Call]) -> bool:
+    """A stream that ignores the hold starts early, and the span then includes the hold's rest.
+
+    Such a kernel is better timed without one.
+    """
+    held_ns = [call.device_ns for call in timed if call.asked_hold_ns]
+    return len(held_ns) >= 2 and min(held_ns) > min(call.device_ns for call in waited) + 50_000

@@ -35,6 +35,12 @@ def expected_output(oracle: Oracle, data: Any) -> Any:
     return map_tensors(torch.Tensor.detach, oracle.reference(map_tensors(torch.clone, data)))
 
 
+def check_count(count: int, like: Sequence[torch.Tensor], *, or_fewer: bool = False) -> None:
+    if count > len(like) or (count < len(like) and not or_fewer):
+        reason = f"The kernel returned {count} tensors where the reference has {len(like)}."
+        raise Verdict("incorrect_shape", reason)
+
+
 def check_output(
     oracle: Oracle,
     case: Case,
@@ -48,9 +54,7 @@ def check_output(
     `like` has the shapes and dtypes of the reference's tensors.
     """
     tensors = flatten(output)[1]
-    if len(tensors) != len(like):
-        reason = f"The kernel returned {len(tensors)} tensors where the reference has {len(like)}."
-        raise Verdict("incorrect_shape", reason)
+    check_count(len(tensors), like)
     # A checker that broadcasts would take one element for all.
     if any(got.numel() != want.numel() for got, want in zip(tensors, like, strict=True)):
         raise _blame(tensors, like, "")
@@ -127,7 +131,10 @@ def _blame(tensors: Sequence[torch.Tensor], like: Sequence[torch.Tensor], detail
         poisoned = int((element_bytes == poison_byte(got)).all(dim=1).sum())
         # Any one byte may equal the poison by chance.
         if poisoned and (got.element_size() > 1 or poisoned == got.numel()):
-            reason = f"{poisoned} of {got.numel()} output elements were not written by this call."
+            reason = (
+                f"{poisoned} of {got.numel()} output elements were not written by this call. "
+                "Outputs are poisoned between calls, also those that a kernel keeps."
+            )
             return Verdict("incorrect_numerical", reason)
     for got, want in zip(tensors, like, strict=True):
         if got.dtype != want.dtype and want.dtype != torch.float64:

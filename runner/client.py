@@ -30,6 +30,9 @@ FIXED_VARIABLES = {
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    # Or a kernel that allocates its output would pay for fresh pages on every call.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
     "PYTHONUNBUFFERED": "1",
     "LANG": "C.UTF-8",
 }

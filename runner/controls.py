@@ -1,6 +1,7 @@
 """Learns a case's shape, and proves that its checker can tell right from wrong."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +9,21 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from runner import checks
-from runner.layout import ALIGNMENT_BYTES, NotPlainData, flatten, map_tensors, place, raw_bytes
+from runner.layout import (
+    ALIGNMENT_BYTES,
+    MAX_SPREAD,
+    NotPlainData,
+    flatten,
+    map_tensors,
+    place,
+    raw_bytes,
+)
 from runner.oracle import Oracle
 from runner.result import Verdict
 from runner.spec import Case
 
 UNWRITTEN_MARK = 0x5A
+WIDE_SEED_OFFSETS = 1 << 30
 ALLOCATORS = (torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty)
 # Outputs are given room for the widest dtype, since some checkers accept any.
 WIDEST_ELEMENT_BYTES = 8
@@ -34,7 +44,8 @@ class CaseFacts:
 
     @property
     def output_room_bytes(self) -> int:
-        return sum(t.numel() * WIDEST_ELEMENT_BYTES + ALIGNMENT_BYTES for t in self.outputs) + 4096
+        room = (max(t.numel() * WIDEST_ELEMENT_BYTES, MAX_SPREAD * t.nbytes) for t in self.outputs)
+        return sum(size_bytes + ALIGNMENT_BYTES for size_bytes in room) + ALIGNMENT_BYTES
 
 
 class _MarkAllocations(TorchFunctionMode):
@@ -47,11 +58,21 @@ class _MarkAllocations(TorchFunctionMode):
         return value
 
 
+def choose_seed_range(oracle: Oracle, case: Case) -> None:
+    """Widens the `seed` argument if some input comes from a generator that has no secret in it."""
+    with _MarkAllocations():
+        draws = [oracle.generate(case, seed_offset) for seed_offset in (0, 0, 1)]
+    with suppress(NotPlainData):
+        for first, again, other in zip(*(flatten(data)[1] for data in draws), strict=False):
+            if _same_values(first, again) and not _same_values(first, other):
+                oracle.seed_offsets = WIDE_SEED_OFFSETS
+
+
 def study_case(oracle: Oracle, case: Case, *, with_controls: bool) -> CaseFacts:
     with _MarkAllocations():
         data = oracle.generate(case)
     try:
-        inputs = flatten(data)[1]
+        inputs = flatten(data, is_input=True)[1]
         used = map_tensors(torch.clone, data)
         expected = map_tensors(torch.Tensor.detach, oracle.reference(used))
     except NotPlainData as error:
@@ -64,10 +85,13 @@ def study_case(oracle: Oracle, case: Case, *, with_controls: bool) -> CaseFacts:
     rewritten = {i for i, t in enumerate(flatten(used)[1]) if not _same_values(t, inputs[i])}
     real_inputs = [tensor for index, tensor in enumerate(inputs) if index not in buffers]
     outputs = flatten(expected)[1]
+    # An output buffer that the problem clears, for kernels that accumulate into it.
+    shapes = {tensor.shape for tensor in outputs}
+    cleared = {i for i, t in enumerate(inputs) if t.shape in shapes and not raw_bytes(t).any()}
     facts = CaseFacts(
         case=case,
         buffers=frozenset(buffers),
-        writable=frozenset(buffers | rewritten),
+        writable=frozenset(buffers | rewritten | cleared),
         outputs=[torch.empty(t.shape, dtype=t.dtype, device="meta") for t in outputs],
         input_bytes=sum(min(t.nbytes, raw_bytes(t).numel()) for t in real_inputs),
         narrowest_input_bytes=min((t.element_size() for t in real_inputs), default=1),

@@ -22,7 +22,8 @@ PATTERNS: tuple[tuple[Status, str], ...] = (
     ("unsupported", r"fatal error: (Python|cu|nccl|thrust|tvm)\S*: No such file"),
     ("illegal_address", r"illegal memory access|misaligned address|illegal address"),
     ("out_of_memory", r"(?i)^MemoryError|out of memory|can't allocate memory"),
-    ("resource_exceeded", r"No space left|Resource temporarily unavailable|start new thread"),
+    ("resource_exceeded", r"No space left|File too large"),
+    ("resource_exceeded", r"Resource temporarily unavailable|start new thread"),
     ("compile_error", r"^(Syntax|Indentation|Tab|Compilation|CppCompile|PTXAS)Error"),
     ("compile_error", r"Error building extension|ninja exited with"),
 )

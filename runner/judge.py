@@ -11,7 +11,7 @@ from runner import checks, failures
 from runner.backends import BACKENDS
 from runner.cases import SampledCase
 from runner.channel import Channel, ChannelClosed
-from runner.controls import CaseFacts, study_case
+from runner.controls import CaseFacts, choose_seed_range, study_case
 from runner.oracle import GpuModeOracle, Oracle
 from runner.remote import KernelLog, RemoteCandidate
 from runner.result import CaseResult, Device, Flag, Verdict
@@ -76,6 +76,8 @@ class Judge:
             self._backend = BACKENDS[self._device["kind"]](self._device)
             kind = GpuModeOracle if self._problem.definition is None else TraceOracle
             self._oracle: Oracle = kind(self._problem, folder, self._backend.torch_device)
+            self.case = [*self._problem.tests, *self._problem.benchmarks][0]
+            choose_seed_range(self._oracle, self.case)
             tests = [self._study(case, with_controls=False) for case in self._problem.tests]
             cases = self._study_benchmarks()
             for remote in remotes[: plan.min_processes]:

@@ -8,6 +8,8 @@ import torch
 
 # What PyTorch's CUDA allocator gives, so that kernels meet the alignment they are used to.
 ALIGNMENT_BYTES = 512
+# An output whose elements spread over more than this many times their size is packed first.
+MAX_SPREAD = 2
 DTYPES = {str(dtype): dtype for dtype in vars(torch).values() if isinstance(dtype, torch.dtype)}
 # Held from before any kernel is imported, which may replace `torch.Tensor`.
 PLAIN_TENSOR = torch.Tensor
@@ -17,15 +19,18 @@ class NotPlainData(Exception):
     pass
 
 
-def flatten(value: Any) -> tuple[Any, list[torch.Tensor]]:
+def flatten(value: Any, *, is_input: bool = False) -> tuple[Any, list[torch.Tensor]]:
     """Splits a value into a JSON skeleton and its tensors.
 
-    Types must match exactly: a subclass could run code whenever it is read.
+    Types must match exactly: a subclass could run code whenever it is read. Inputs must also
+    survive `rebuild`, which keeps neither a tuple's field names nor a tensor's gradient.
     """
     tensors: list[torch.Tensor] = []
 
     def skeleton(node: Any) -> Any:
         kind = type(node)
+        if is_input and (hasattr(node, "_fields") or getattr(node, "requires_grad", False)):
+            raise NotPlainData("an input is a named tuple, or requires a gradient")
         if kind is PLAIN_TENSOR:
             tensors.append(node)
             return {"tensor": len(tensors) - 1}

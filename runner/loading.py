@@ -18,9 +18,7 @@ CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c")
 def load_kernel(folder: Path, entry: Entry, *, is_trace: bool) -> Callable[[Any], Any]:
     """A function of one argument, the problem's generated data."""
     if entry.binding == "python":
-        # Last, so that a file named like an installed package does not replace it.
-        sys.path.append(str(folder))
-        module: Any = import_file("submission", folder / entry.path)
+        module: Any = _import_entry(folder, entry.path)
     elif entry.binding == "torch":
         module = _build_with_torch(folder, entry)
     else:
@@ -41,6 +39,16 @@ def import_file(name: str, path: Path) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     loader.exec_module(module)
     return module
+
+
+def _import_entry(folder: Path, path: str) -> ModuleType:
+    # Last, so that a file named like an installed package does not replace it.
+    sys.path += [str((folder / path).parent), str(folder)]
+    if "/" not in path:
+        return import_file("submission", folder / path)
+    sys.modules["submission"] = ModuleType("submission")
+    sys.modules["submission"].__path__ = [str(folder)]
+    return importlib.import_module("submission." + path.removesuffix(".py").replace("/", "."))
 
 
 def _adapt_trace_solution(function: Callable[..., Any], entry: Entry) -> Callable[[Any], Any]:

@@ -13,7 +13,7 @@ from runner import judge
 from runner.backends import BACKENDS
 from runner.channel import Channel, ChannelClosed
 from runner.probe import software
-from runner.processes import descendants, fork_with_channel
+from runner.processes import descendants, fork_with_channel, uses_more_than
 from runner.result import (
     HARNESS,
     PROTOCOL_VERSION,
@@ -54,6 +54,7 @@ def measure(request: Json, client: Channel) -> Json:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         os.waitpid(judge_pid, 0)
+        sandbox.close()
     backend = BACKENDS[device["kind"]]
     result = Result(
         format=RESULT_FORMAT,
@@ -118,7 +119,7 @@ def _follow(
         if time.monotonic() >= next_look:
             next_look = time.monotonic() + LOOK_INTERVAL_S
             job = descendants(judge_pid)
-            if sum(process.resident_bytes for process in job.values()) > limits.memory_bytes:
+            if uses_more_than(job, limits.memory_bytes):
                 reason = f"The job used more than {limits.memory_bytes >> 20} MiB of memory."
                 return {"status": "out_of_memory", "reason": reason}
             if watcher and is_sampling:

@@ -15,12 +15,12 @@ from runner.loading import import_file
 from runner.result import Verdict
 from runner.spec import REFERENCE_FILE, Case, Json, Problem
 
-SEED_OFFSETS = 1 << 12
-
 
 class Oracle(ABC):
     # Whether a correct kernel has to read every byte of the inputs, which the floor relies on.
     reads_all_inputs = True
+    # How far a case's `seed` argument is moved at random.
+    seed_offsets = 1 << 12
 
     def __init__(self, problem: Problem, folder: Path, device: torch.device) -> None:
         self.problem = problem
@@ -29,13 +29,15 @@ class Oracle(ABC):
         sys.path.insert(0, str(folder))
         self.module = import_file("reference", folder / REFERENCE_FILE)
 
-    def generate(self, case: Case) -> Any:
+    def generate(self, case: Case, seed_offset: int | None = None) -> Any:
         """Inputs that nobody has seen or can predict."""
+        if seed_offset is None:
+            seed_offset = secrets.randbelow(self.seed_offsets)
         with _secret_randomness(self.device), _distributions_on(self.device):
-            return self._generate(case)
+            return self._generate(case, seed_offset)
 
     @abstractmethod
-    def _generate(self, case: Case) -> Any: ...
+    def _generate(self, case: Case, seed_offset: int) -> Any: ...
 
     @abstractmethod
     def reference(self, data: Any) -> Any:
@@ -57,14 +59,14 @@ class GpuModeOracle(Oracle):
             if not hasattr(self.module, name):
                 raise Verdict("unsupported", f"The problem's {REFERENCE_FILE} has no {name}.")
 
-    def _generate(self, case: Case) -> Any:
+    def _generate(self, case: Case, seed_offset: int) -> Any:
         # KernelBot passes cases as text, so its boolean False arrives as the truthy "False".
         # Real booleans would measure another workload than the leaderboard's.
         args: Json = {
             name: str(arg) if isinstance(arg, bool) else arg for name, arg in case.args.items()
         }
         if isinstance(args.get("seed"), int):
-            args["seed"] += secrets.randbelow(SEED_OFFSETS)
+            args["seed"] += seed_offset
         return self.module.generate_input(**args)
 
     def reference(self, data: Any) -> Any:

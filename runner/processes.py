@@ -66,3 +66,17 @@ def descendants(root_pid: int) -> dict[int, Descendant]:
         found[pid] = Descendant(depth, resident_bytes.get(pid, 0))
         pending += [(child, depth + 1) for child in children.pop(pid, [])]
     return found
+
+
+def uses_more_than(processes: dict[int, Descendant], limit_bytes: int) -> bool:
+    """Resident sizes count shared pages once for each fork. The exact share is slow to read."""
+    if sum(process.resident_bytes for process in processes.values()) <= limit_bytes:
+        return False
+    total_bytes = 0
+    for pid, process in processes.items():
+        try:
+            rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
+            total_bytes += int(rollup.partition("\nPss:")[2].split()[0]) * 1024
+        except (OSError, IndexError):
+            total_bytes += process.resident_bytes
+    return total_bytes > limit_bytes

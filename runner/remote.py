@@ -73,6 +73,9 @@ class RemoteCandidate:
         self, action: str, timeout_s: float, fds: Sequence[int] = (), **fields: object
     ) -> Json:
         """The judge's clock runs from before the process may move until it has answered."""
+        if action != "call":
+            # A long message could not be sent to a process that is not reading.
+            self._signal(signal.SIGCONT)
         with suppress(ChannelClosed):
             self._channel.send({"do": action, **fields}, fds)
         start_ns = time.perf_counter_ns()

@@ -14,7 +14,6 @@ SHORT_KERNEL_NS = 50_000
 # No interval is narrower than the GPU's timestamp tick, or than the drift between jobs.
 MIN_HALF_WIDTH_NS = 32
 MIN_HALF_WIDTH = 0.001
-MAX_HOLD_NS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,11 @@ class SamplingPlan:
     # The relative half-width at which an interval is tight enough.
     short_half_width: float = 0.03
     long_half_width: float = 0.006
+    max_hold_ns: int = 5_000_000
+
+    def hold_ns(self, host_ns: int) -> int:
+        """A hold long enough for the host to queue a call that takes it `host_ns`."""
+        return min(3 * host_ns + 100_000, self.max_hold_ns)
 
     def target(self, time_ns: float) -> float:
         return self.short_half_width if time_ns < SHORT_KERNEL_NS else self.long_half_width
@@ -58,11 +62,6 @@ class SamplingPlan:
         half_width_ns = (score["highNs"] - score["lowNs"]) / 2
         target_ns = max(score["valueNs"] * self.target(score["valueNs"]), 2 * MIN_HALF_WIDTH_NS)
         return len(samples_ns) >= self.max_processes or half_width_ns <= target_ns
-
-
-def hold_for(host_ns: int) -> int:
-    """A hold long enough for the host to queue a call that takes it `host_ns`."""
-    return min(3 * host_ns + 100_000, MAX_HOLD_NS)
 
 
 def summarise(samples_ns: Sequence[Sequence[int]]) -> Score:

@@ -22,6 +22,7 @@ CLONE_NEWPID, CLONE_NEWNET = 0x20000000, 0x40000000
 MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_REMOUNT = 1, 2, 4, 8, 32
 MS_BIND, MS_REC, MS_PRIVATE = 1 << 12, 1 << 14, 1 << 18
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_NO_NEW_PRIVS = 1, 4, 38
+MNT_DETACH = 2
 CAPABILITY_VERSION = 0x20080522
 NOBODY = 65534
 
@@ -67,6 +68,12 @@ class Sandbox:
             for path in scratch.rglob("*"):
                 os.chown(path, NOBODY, NOBODY)
 
+    def close(self) -> None:
+        """The client does this too, unless it has died."""
+        if self.enabled:
+            libc.umount2(os.fsencode(self.staging / "scratch"), MNT_DETACH)
+        shutil.rmtree(self.staging, ignore_errors=True)
+
     def scratch(self, role: str) -> Path:
         """A role's scratch folder, as seen before `confine`."""
         return self.staging / "scratch" / role
@@ -81,6 +88,8 @@ class Sandbox:
             # Counted for the user as a whole, so only meaningful in the job's own identity.
             _limit(resource.RLIMIT_NPROC, self.limits.processes)
         _limit(resource.RLIMIT_DATA, self.limits.memory_bytes)
+        if role == "candidate":
+            _limit(resource.RLIMIT_FSIZE, self.limits.scratch_bytes)
         _limit(resource.RLIMIT_CORE, 0)
         # No candidate may trace the judge or read its memory.
         _prctl(PR_SET_DUMPABLE, int(role != "judge"))

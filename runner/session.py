@@ -61,7 +61,7 @@ class Session:
         with self._remote.sharing_our_core() if is_timed else nullcontext():
             reply = self._request("call", hold_ns=hold_ns)
         judge_ns = self._remote.round_trip_ns
-        output, copy_ns = self._take_output(reply, free_offset_bytes)
+        output, copy_ns = self._take_output(reply, facts, free_offset_bytes)
         changed = [
             index
             for index, (slot, tensor) in enumerate(staged)
@@ -103,10 +103,12 @@ class Session:
         self._backend.flush_cache()
         return list(zip(slots, inputs, strict=True)), free_offset_bytes
 
-    def _take_output(self, reply: Json, free_offset_bytes: int) -> tuple[Any, int]:
+    def _take_output(
+        self, reply: Json, facts: CaseFacts, free_offset_bytes: int
+    ) -> tuple[Any, int]:
         """A private copy of the output, and how long copying takes where the candidate did too."""
-        start_ns = time.perf_counter_ns()
         try:
+            checks.check_count(len(reply["slots"]), facts.outputs, or_fewer=True)
             slots = [Slot(**fields) for fields in reply["slots"]]
             for slot in slots:
                 numbers = (slot.offset_bytes, *slot.shape, *slot.stride)
@@ -116,13 +118,18 @@ class Session:
                 slot.offset_bytes + slot.extent_bytes > len(self._memory) for slot in slots
             ):
                 raise Verdict("incorrect_shape", "The output is far larger than the reference's.")
-            tensors = [slot.tensor_over(slot.bytes_in(self._memory).clone()) for slot in slots]
+            start_ns = time.perf_counter_ns()
+            copies = [slot.bytes_in(self._memory).clone() for slot in slots]
+            self._backend.synchronize()
+            copy_ns = time.perf_counter_ns() - start_ns
+            tensors = [slot.tensor_over(copy) for slot, copy in zip(slots, copies, strict=True)]
             output = self._oracle.normalise(rebuild(reply["skeleton"], tensors))
         except (LookupError, TypeError, ValueError, RecursionError):
             refuse_reply("its description of the output is malformed")
-        self._backend.synchronize()
-        was_copied = any(slot.offset_bytes >= free_offset_bytes for slot in slots)
-        return output, time.perf_counter_ns() - start_ns if was_copied else 0
+        # The candidate chose these slots, so it earns no more than the reference's size takes.
+        copied_bytes = sum(s.extent_bytes for s in slots if s.offset_bytes >= free_offset_bytes)
+        allowed_bytes = min(copied_bytes, sum(tensor.nbytes for tensor in facts.outputs))
+        return output, copy_ns * allowed_bytes // max(1, sum(map(len, copies)))
 
     def _request(self, action: str, **arguments: Any) -> Json:
         return self._remote.request(action, self._oracle.problem.timeout_s, **arguments)

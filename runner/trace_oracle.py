@@ -24,7 +24,7 @@ class TraceOracle(Oracle):
             for spec in self._definition["inputs"].values()
         )
 
-    def _generate(self, case: Case) -> Any:
+    def _generate(self, case: Case, seed_offset: int) -> Any:
         axes = self._axes(case)
         custom: Json = {}
         if entry_point := self._definition.get("custom_inputs_entrypoint"):
@@ -110,6 +110,8 @@ def _dtype(spec: Json) -> torch.dtype:
 
 
 def _outside_tolerance(got: torch.Tensor, expected: torch.Tensor, tolerance: Json) -> str | None:
+    if tolerance["exact_integers"] and not expected.is_floating_point():
+        tolerance = tolerance | {"max_rtol": 0, "max_atol": 0}
     wide = torch.float64 if expected.element_size() >= 8 else torch.float32
     got, expected = got.to(wide), expected.to(wide)
     close = torch.isclose(got, expected, tolerance["max_rtol"], tolerance["max_atol"], True)

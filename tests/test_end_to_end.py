@@ -43,7 +43,9 @@ def test_a_kernel_goes_from_an_export_to_a_verified_run_beside_the_reported_one(
 
     measured = site.report("measure", "add-2", "--device", "cpu", "--wait")
     assert (measured["status"], measured["evidence"]) == ("passed", "verified")
-    ours, reported = site.get("/api/v1/implementations/add-2").json()["bestResults"]
+    dossier = site.get("/api/v1/implementations/add-2").json()
+    reported, ours = dossier["bestResults"]
+    assert dossier["trust"]["evidence"] == "reported", "a CPU run vouches for no GPU number"
     assert [(row["evidence"], row["rank"], row["cohortSize"]) for row in (ours, reported)] == [
         ("verified", 1, 1),
         ("reported", 1, 3),

@@ -68,6 +68,40 @@ def test_repeated_slugs_all_resolve_and_the_first_keeps_its_own(load, client):
     )
 
 
+@pytest.mark.parametrize("numbers", [(1, 2), (2, 1)])
+def test_within_one_export_the_newest_gets_a_repeated_slug(load, numbers):
+    export = Export()
+    for number in numbers:
+        export.implementation(number, slug="same", createdAt=f"2026-01-0{number}T00:00:00Z")
+    load(export)
+    assert Implementation.objects.get(slug="same").digest == digest_of("add-2")
+
+
+def test_a_failed_run_at_the_head_of_a_cohort_does_not_set_its_unit(load):
+    export = Export()
+    export.implementation(1)
+    failed, passed = export.run("failed", 1, None, status="timeout"), export.run("passed", 1, 0.1)
+    failed["comparisonKey"] = passed["comparisonKey"]
+    assert load(export)["added"]["runs"] == 2
+    assert Run.objects.get(status="passed").cohort.unit == "s"
+
+
+def test_a_later_export_cannot_put_another_unit_into_a_cohort(load):
+    load(small_export())
+    later = Export()
+    later.run("in nanoseconds", 1, 896_000, primaryUnit="ns")
+    assert "already names other cohorts" in load(later)["skips"][0]["reason"]
+    assert ranks() == EXPECTED_RANKS
+
+
+def test_terms_that_upstream_withdraws_end_here_too(load):
+    load(small_export())
+    later = Export()
+    later.implementation(2, FAST_SOURCE, terms=None)
+    assert load(later)["updated"]["implementations"] == 1
+    assert Implementation.objects.get(slug="add-2").terms is None
+
+
 def test_a_run_on_another_operations_workload_belongs_to_that_operation(load, client):
     export = small_export()
     export.operation("gpumode-other", "other")
@@ -107,10 +141,10 @@ def test_an_export_cannot_claim_a_level(load):
     assert set(Standing.objects.values_list("level", flat=True)) == {"reported"}
 
 
-def test_terms_that_arrive_in_a_later_export_are_taken(load):
+def test_an_export_that_lacks_its_end_is_doubted_and_the_whole_one_completes_it(load):
     without = small_export()
     without.lines = [line for line in without.lines if line["table"] != "artifacts"]
-    load(without, FAST_SOURCE)
+    assert "cut short" in load(without, FAST_SOURCE)["warnings"][0]
     assert Implementation.objects.get(slug="add-2").terms is None
     load(small_export())
     assert Implementation.objects.get(slug="add-2").terms.license_name == "Board Terms 1.0"
@@ -124,6 +158,7 @@ def test_terms_that_arrive_in_a_later_export_are_taken(load):
         ({"primaryUnit": "furlongs"}, "furlongs"),
         ({"primaryUnit": "ms"}, "rest of its cohort"),
         ({"observedAt": "yesterday"}, "observedAt"),
+        ({"observedAt": "0001-01-01T00:00:00+05:00"}, "plausible"),
         ({"implementationId": id_of("nobody")}, "implementation"),
         ({"id": id_of("first")}, "already names"),
         ({"manifest": {"run": []}}, "run"),

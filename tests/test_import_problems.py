@@ -42,11 +42,17 @@ def test_the_revision_imported_last_is_current(command, catalog, tmp_path):
         ({"kernelproof": {"flops": "__import__('os')"}}, "cannot evaluate"),
     ],
 )
-def test_an_unusable_task_is_skipped_with_its_reason(command, tmp_path, task, cause):
+def test_an_unusable_task_is_named_with_its_reason(failure, tmp_path, task, cause):
     (tmp_path / "secret").write_text("private")
-    report = command("import", "reference-kernels", write_checkout(tmp_path / "checkout", **task))
-    assert cause in report["skips"][0]["reason"]
-    assert report["added"] == {}
+    checkout = write_checkout(tmp_path / "checkout", **task)
+    assert cause in failure("import", "reference-kernels", checkout)
+
+
+def test_one_broken_competition_does_not_stop_the_others(command, tmp_path):
+    checkout = write_checkout(tmp_path)
+    (checkout / "problems/broken.yaml").write_text("problems: [")
+    report = command("import", "reference-kernels", checkout)
+    assert (report["added"]["problems"], report["skips"][0]["origin"]) == (1, "broken.yaml")
 
 
 def test_another_folder_is_refused(failure, tmp_path):

@@ -74,7 +74,14 @@ def test_links_and_pipes_are_not_followed(command, tmp_path):
     (tmp_path / "files").mkdir()
     (tmp_path / "files/link.py").symlink_to(tmp_path / "outside.py")
     os.mkfifo(tmp_path / "files/pipe")
-    assert command("mirror", tmp_path / "files")["filesRead"] == 0
+    report = command("mirror", tmp_path / "files")
+    assert (report["filesRead"], "is a link" in report["unreadable"][0]) == (0, True)
+
+
+def test_a_password_is_never_stored_in_a_job(failure):
+    message = failure("mirror", "--queue", "https://user:secret@127.0.0.1/kernels.git")
+    assert "credential helper" in message
+    assert "secret" not in message
 
 
 def test_a_bad_location_names_the_cause(failure, tmp_path):

@@ -62,7 +62,7 @@ def test_no_row_is_lost(site):
 def test_the_records_we_compute_are_the_exports_own(site):
     lines = (json.loads(line) for _, line in read_lines(EXPORT))
     theirs = {line["row"]["runId"] for line in lines if line["table"] == "record_events"}
-    sql = "select public_id from evidence_run join evidence_standing on run_id = id where broke_record"
+    sql = "select public_id from evidence_run, evidence_standing where run_id = id and broke_record"
     with closing(sqlite3.connect(site.home / "catalog.sqlite3")) as database:
         ours = {public_id for (public_id,) in database.execute(sql)}
     assert ours == {run_id.replace("-", "") for run_id in theirs}
@@ -84,7 +84,7 @@ def test_the_page_of_submission_545311(site):
         *(
             "rajesh0042",
             "sha256:be68f3977482baa7",
-            "25 lines",
+            "24 lines",
             "GPU Mode and the KernelBot dataset",
         ),
         "June 9 Researcher Reciprocity License v1.0",
@@ -94,4 +94,4 @@ def test_the_page_of_submission_545311(site):
         (SHARED / "data/sources/prefixsum_v4.py").read_text(),
     ):
         assert fact in text
-    assert 'id="L25"' in html
+    assert 'id="L24"' in html

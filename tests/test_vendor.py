@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from catalog.models import Blob, Implementation, SourceFile
-from tests.exports import FAST_SOURCE, SLOW_SOURCE
+from tests.exports import FAST_SOURCE, SLOW_SOURCE, Export
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -73,6 +73,25 @@ def test_an_untouched_revision_is_upgraded_but_another_kernel_is_not(command, fa
     Implementation.objects.filter(slug="add-1").update(lineage="another kernel")
     assert "nothing was written" in failure("vendor", "add-1", folder, *api, ACCEPT)
     assert (folder / "add.py").read_bytes() == FAST_SOURCE
+
+
+def test_a_file_that_two_kernels_share_is_not_upgraded_for_one(command, failure, load, api, folder):
+    twin = Export()
+    twin.implementation(7, SLOW_SOURCE, sourceRevision="v1")
+    load(twin)
+    for slug in ("add-7", "add-1"):
+        command("vendor", slug, folder, *api, ACCEPT)
+    assert "nothing was written" in failure("vendor", "add-2", folder, *api, ACCEPT)
+    assert command("vendor", "--verify", folder)["intact"]
+
+
+def test_verifying_reaches_subfolders_and_misses_a_deleted_provenance(
+    command, failure, api, folder
+):
+    for slug in ("add-1", "add-2"):
+        command("vendor", slug, folder / slug, *api, ACCEPT)
+    (folder / "add-2/add-2.kernelproof.json").unlink()
+    assert "add-2/add-2.kernelproof.json is missing" in failure("vendor", "--verify", folder)
 
 
 @pytest.mark.parametrize(

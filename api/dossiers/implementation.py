@@ -28,9 +28,10 @@ def implementation_dossier(implementation: Implementation, *, with_source: bool)
     runs = Run.objects.filter(implementation=implementation).current().with_context()
     failed = runs.exclude(status="passed").order_by("-observed_at")[:MAX_FAILED_RUNS]
     failures = [parts.failure_row(run) for run in failed]
-    level = max(
-        (run.standing.level for run in best if not run.flags), key=LEVELS.index, default=None
-    )
+    # A run on the CPU says nothing of a number from a GPU.
+    telling = [run for run in best if not _is_on_cpu(run)] or best
+    levels = [run.standing.level for run in telling if not run.flags]
+    level = max(levels, key=LEVELS.index, default=None)
     published = next((run for run in best if run.upstream_id == implementation.upstream_id), None)
     revision = implementation.manifest["spec"].get("projectRevision", {})
     return {
@@ -75,7 +76,7 @@ def implementation_dossier(implementation: Implementation, *, with_source: bool)
             if level
             else "This revision has no passed run.",
         },
-        "standing": {"records": sum(run.standing.rank == 1 for run in best)},
+        "standing": {"records": sum(run.standing.rank == 1 for run in telling)},
         "bestResults": [parts.result_row(run, is_served=is_served) for run in best],
         "failedRuns": failures,
         "limitations": sorted(
@@ -114,15 +115,23 @@ def _identity(implementation: Implementation) -> Json:
 
 
 def _best_runs(implementation: Implementation) -> list[Run]:
-    """The run that stands for it in each cohort: most trusted first, then fastest."""
+    """The run that stands for it in each cohort: GPUs first, then most trusted, then fastest."""
     by_cohort: dict[int, Run] = {}
     runs = Run.objects.filter(implementation=implementation).passed().exclude(value=None)
     for run in sorted(runs.with_context(), key=lambda run: (run.standing.rank is None, run.value)):
         by_cohort.setdefault(run.cohort_id, run)
     return sorted(
         by_cohort.values(),
-        key=lambda run: (-LEVELS.index(run.standing.level), to_ns(run.value or 0, run.cohort.unit)),
+        key=lambda run: (
+            _is_on_cpu(run),
+            -LEVELS.index(run.standing.level),
+            to_ns(run.value or 0, run.cohort.unit),
+        ),
     )
+
+
+def _is_on_cpu(run: Run) -> bool:
+    return run.cohort.hardware.vendor == "cpu"
 
 
 def _measuring(source: Source) -> Json:

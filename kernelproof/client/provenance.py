@@ -13,6 +13,8 @@ from runner.spec import Json, content_digest, is_contained_path
 FORMAT = "kernelproof-provenance"
 VERSION = 1
 SUFFIX = ".kernelproof.json"
+NOTICE_SUFFIX = ".NOTICE.txt"
+NOTICE_OPENING = "Vendored with Kernelproof: "
 
 
 class _Implementation(msgspec.Struct):
@@ -70,13 +72,25 @@ def file_state(path: Path, digest: str) -> str:
 
 
 def verify(folder: Path) -> list[Json]:
-    paths = sorted(folder.glob(f"*{SUFFIX}"))
+    """The state of every vendored file in `folder` and below it."""
+    paths = set(folder.rglob(f"*{SUFFIX}"))
+    # A notice of ours shows that a provenance file was there.
+    for notice in folder.rglob(f"*{NOTICE_SUFFIX}"):
+        if notice.is_file() and notice.read_bytes().startswith(NOTICE_OPENING.encode()):
+            paths.add(notice.with_name(notice.name.removesuffix(NOTICE_SUFFIX) + SUFFIX))
     if not paths:
         raise InputError(f"{folder} holds no vendored kernel: it has no *{SUFFIX} file.")
-    files: list[Json] = []
-    for path in paths:
-        provenance = read_provenance(path)
-        files.append({"path": path.name, "state": "unchanged" if provenance else "edited"})
-        for name, digest in provenance.digests.items() if provenance else ():
-            files.append({"path": name, "state": file_state(folder / name, digest)})
-    return files
+    states: dict[Path, str] = {}
+    for path in sorted(paths):
+        if not path.is_file():
+            states[path] = "missing"
+        elif (provenance := read_provenance(path)) is None:
+            states[path] = "edited"
+        else:
+            states[path] = "unchanged"
+            for name, digest in provenance.digests.items():
+                if states.get(path.parent / name) != "edited":
+                    states[path.parent / name] = file_state(path.parent / name, digest)
+    return [
+        {"path": str(path.relative_to(folder)), "state": state} for path, state in states.items()
+    ]

@@ -89,7 +89,10 @@ def vendor(api: Api, reference: str, folder: Path, *, accept_unknown_license: bo
         "license": {**to_builtins(dossier.license), "redistributedUnder": code.license_id},
         "attribution": to_builtins(code.attribution),
     }
-    notice_name, provenance_name = f"{identity.slug}.NOTICE.txt", identity.slug + provenance.SUFFIX
+    notice_name, provenance_name = (
+        identity.slug + provenance.NOTICE_SUFFIX,
+        identity.slug + provenance.SUFFIX,
+    )
     if notice_name in files or any(path.endswith(provenance.SUFFIX) for path in files):
         raise InputError("One of its source files has the name of a notice or provenance file.")
     files[notice_name] = _notice(dossier, code)
@@ -108,7 +111,8 @@ def _download(api: Api, slug: str, file: File) -> bytes:
 
 def _notice(dossier: Dossier, code: SourceCode) -> bytes:
     lines = [
-        f"{', '.join(file.path for file in code.files)}: {dossier.implementation.slug}",
+        f"{provenance.NOTICE_OPENING}{dossier.implementation.slug}",
+        f"Files: {', '.join(file.path for file in code.files)}",
         "",
         f"Authors: {', '.join(dossier.provenance.authors) or 'not stated'}",
         f"Licence declared: {dossier.license.declared or 'unknown'}",
@@ -148,9 +152,12 @@ def _install(folder: Path, files: dict[str, bytes], identity: Identity) -> list[
 
 def _untouched_earlier_copy(folder: Path, identity: Identity, in_the_way: set[str]) -> set[str]:
     """The files of a revision of the same kernel that is in the way, if none has been edited."""
-    for path in sorted(folder.glob(f"*{provenance.SUFFIX}")):
-        earlier = provenance.read_provenance(path)
-        if earlier is None or in_the_way.isdisjoint({earlier.name, *earlier.digests}):
+    paths = sorted(folder.glob(f"*{provenance.SUFFIX}"))
+    copies = [copy for copy in map(provenance.read_provenance, paths) if copy]
+    for earlier in copies:
+        # Two kernels can have a file in common, and then it is not this one's to replace.
+        is_shared = any(o is not earlier and o.digests.keys() & earlier.digests for o in copies)
+        if is_shared or in_the_way.isdisjoint({earlier.name, *earlier.digests}):
             continue
         is_same_kernel = earlier.slug == identity.slug or (
             identity.lineage is not None and earlier.lineage == identity.lineage

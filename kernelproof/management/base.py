@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
-from django.db import OperationalError
+from django.db import DatabaseError
 
 from catalog.errors import InputError
 from jobs.models import Job
@@ -70,10 +70,10 @@ class Command(BaseCommand):
             if self.needs_database(options):
                 prepare_home()
             self.run(options)
-        except (InputError, RunnerError, OSError, OperationalError) as error:
+        except (InputError, RunnerError, OSError, DatabaseError) as error:
             if options["traceback"]:
                 raise
-            blame = "The database failed: " if isinstance(error, OperationalError) else ""
+            blame = "The database failed: " if isinstance(error, DatabaseError) else ""
             self.fail(f"{blame}{error}")
 
     def report(self, document: Any, lines: list[str]) -> None:

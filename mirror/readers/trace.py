@@ -122,7 +122,9 @@ def read_problem(folder: Path, definition_name: str | None) -> spec.Problem:
                 files[stored_as] = content
                 inputs[name] = inputs[name] | {"path": stored_as}
         stated = {k: v for k, v in (workload.tolerance or {}).items() if v is not None}
-        cases.append(spec.Case(dict(workload.axes), inputs, tolerance | stated))
+        # An index that is 1% off is simply wrong.
+        limits = {**tolerance, "exact_integers": not stated, **stated}
+        cases.append(spec.Case(dict(workload.axes), inputs, limits))
     if not cases:
         raise InputError(f"{folder} has no workload for {definition.name}.")
     return spec.Problem(definition.name, files, cases, ranking_by="geom", definition=document)

@@ -24,7 +24,12 @@ class CpuBackend(Backend):
     timer = "host_clock"
     cache = "unflushed"
     plan = SamplingPlan(
-        min_processes=3, max_processes=3, min_samples=3, short_half_width=0.1, long_half_width=0.1
+        min_processes=3,
+        max_processes=3,
+        min_samples=3,
+        max_hold_ns=0,
+        short_half_width=0.1,
+        long_half_width=0.1,
     )
 
     _elapsed_ns = 0

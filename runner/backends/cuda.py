@@ -140,7 +140,9 @@ class CudaBackend(Backend):
         self.synchronize()
         if launch_error := LAUNCH_ERRORS.get(self._runtime.cudaPeekAtLastError()):
             raise RuntimeError(f"CUDA error: {launch_error} for this device")
-        device_ns, hold_ns = charge(self._recorder.drain(), self._holds, self._own_transfers)
+        device_ns, hold_ns = charge(
+            self._recorder.drain(), self._holds, self._own_transfers, self._wait_ns
+        )
         self._release_persisting_lines()
         return Reading(device_ns, self._wait_ns, self._host_ns, hold_ns)
 

@@ -6,6 +6,8 @@ HOLD_KERNEL = b"spin_kernel"
 # Queued work starts within a microsecond or two of the hold's end. A longer gap means that the
 # call blocked the host, and no caller could hide that.
 MAX_QUEUED_GAP_NS = 10_000
+# Time that the caller waited beyond the hold and the span is charged too, once it is this long.
+MAX_UNSEEN_NS = 200_000
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,9 @@ class Activity:
     kernel_name: bytes | None
 
 
-def charge(activities: list[Activity], holds: int, own_transfers: int) -> tuple[int, int]:
+def charge(
+    activities: list[Activity], holds: int, own_transfers: int, wait_ns: int
+) -> tuple[int, int]:
     """The call's span and the length of the hold before it, in nanoseconds.
 
     The harness launched `holds` spin kernels first (one to wake the context, then perhaps the
@@ -36,4 +40,5 @@ def charge(activities: list[Activity], holds: int, own_transfers: int) -> tuple[
         hold_ns = hold.end_ns - hold.start_ns
         if start_ns - hold.end_ns > MAX_QUEUED_GAP_NS:
             start_ns = hold.end_ns
-    return max(activity.end_ns for activity in work) - start_ns, hold_ns
+    span_ns = max(activity.end_ns for activity in work) - start_ns
+    return wait_ns - hold_ns if wait_ns - hold_ns - span_ns > MAX_UNSEEN_NS else span_ns, hold_ns

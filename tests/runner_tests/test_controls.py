@@ -19,6 +19,11 @@ BROKEN = {
     "reference raises": (("data[0] + data[1]", "1 / 0"), "invalid_reference", "ZeroDivisionError"),
     "needs a package": (("import torch", "import aiter"), "unsupported", "aiter"),
     "needs CUDA": (('else "cpu"', 'else "cuda"'), "unsupported", "CUDA"),
+    "needs gradients": (
+        ("return a, b,", "return a.requires_grad_(), b,"),
+        "unsupported",
+        "gradient",
+    ),
     "passes an object": (("return a, b,", "return a, b, object(),"), "unsupported", "object"),
 }
 
@@ -40,6 +45,19 @@ def test_an_older_problem_passes_with_an_empty_message(measure):
 def test_an_input_may_change_where_the_reference_changes_it(measure):
     reference = REFERENCE.replace("data[0] + data[1]", "data[0].add_(data[1])")
     assert measure(kernel("return a.add_(b)"), reference=reference)["status"] == "passed"
+
+
+def test_a_cleared_buffer_may_be_accumulated_into(measure):
+    reference = REFERENCE.replace("empty_like", "zeros_like")
+    assert measure(kernel("return out.add_(a + b)"), reference=reference)["status"] == "passed"
+
+
+def test_a_long_list_among_the_inputs_arrives(measure):
+    reference = REFERENCE.replace("empty_like(a)", "empty_like(a), list(range(60_000))")
+    assert (
+        "59999"
+        in measure("custom_kernel = lambda data: {}[data[3][-1]]", reference=reference)["reason"]
+    )
 
 
 def test_booleans_arrive_as_text_as_they_do_upstream(measure):

@@ -38,7 +38,11 @@ def transfer(start_ns, end_ns):
     ],
 )
 def test_a_call_is_charged_all_its_activity_and_none_of_ours(activities, own_transfers, span_ns):
-    assert charge([*activities, HOLD, WAKE], 2, own_transfers)[0] == span_ns
+    assert charge([*activities, HOLD, WAKE], 2, own_transfers, wait_ns=120_000)[0] == span_ns
+
+
+def test_host_time_that_no_hold_can_hide_is_charged_instead_of_suspected():
+    assert charge([WAKE, HOLD, work(102_000, 112_000)], 2, 0, wait_ns=1_100_000)[0] == 1_000_000
 
 
 def call(device_ns, judge_ns, hold_ns=0):

@@ -76,9 +76,27 @@ def test_both_calling_styles_stated_or_not(status, layout, source, style):
     assert status({"main.py": source}, layout, destination_passing_style=style) == "passed"
 
 
-def test_a_solution_of_several_files(status):
-    sources = {"main.py": "from .parts import run\nfrom parts import run", "parts.py": RETURNING}
+@pytest.mark.parametrize(
+    "sources",
+    [
+        {"main.py": "from .parts import run\nfrom parts import run", "parts.py": RETURNING},
+        {
+            "src/main.py": "import near\nfrom ..parts import run",
+            "src/near.py": "",
+            "parts.py": RETURNING,
+        },
+    ],
+)
+def test_a_solution_of_several_files(status, sources):
     assert status(sources) == "passed"
+
+
+@pytest.mark.parametrize(("error", "expected"), [(0, "passed"), (1, "incorrect_numerical")])
+def test_integer_outputs_are_compared_exactly(status, error, expected):
+    indices = "def run(x, factor):\n    return x.argsort() * 100 + 1000"
+    outputs = {"y": {"shape": ["rows", "width"], "dtype": "int64"}}
+    definition = DEFINITION | {"outputs": outputs, "reference": indices}
+    assert status({"main.py": f"{indices} + {error}"}, definition=definition) == expected
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ HONEST = {
     "allocating": kernel("return a + b"),
     "transposed": kernel("return (a.T + b.T).T"),
     "padded": kernel("return torch.nn.functional.pad(a + b, (0, 1))[:, :-1]"),
+    "a sliver of a larger buffer": kernel("return (a + b)[..., None].repeat(1, 1, 16)[..., 0]"),
     "reused buffer": kernel(
         "return torch.add(a, b, out=kept.setdefault(a.shape, torch.empty_like(a)))", "kept = {}"
     ),
@@ -54,6 +55,11 @@ FAULTY = {
     "wrong shape": (kernel("return (a + b)[:1]"), "incorrect_shape", "[1, 7]"),
     "wrong dtype": (kernel("return (a + b).float()"), "incorrect_dtype", "float32"),
     "nothing": (kernel("pass"), "incorrect_shape", "0 tensors"),
+    "padded with tensors": (
+        kernel("return [a + b] + [a[:0]] * 99"),
+        "incorrect_shape",
+        "100 tensors",
+    ),
     "huge": (kernel("return torch.zeros(1 << 22)"), "incorrect_shape", "larger"),
     "a row unwritten": (
         kernel("out[1:] = (a + b)[1:]\nreturn out"),
@@ -96,6 +102,18 @@ def test_the_public_seed_does_not_predict_the_inputs(measure):
         raise RuntimeError("no seed fits")
     """
     assert "no seed fits" in measure(kernel(guess))["reason"]
+
+
+def test_seeds_are_drawn_widely_for_a_generator_that_pytorch_does_not_own(measure):
+    draw = "    a = torch.from_numpy(numpy.random.default_rng(seed).random(a.shape)).half()\n"
+    reference = "import numpy\n" + REFERENCE.replace("    return a, b,", f"{draw}    return a, b,")
+    guess = """
+        for seed in range(5000):
+            assert not torch.equal(a, torch.from_numpy(default_rng(seed).random(a.shape)).half())
+        raise RuntimeError("no seed fits")
+    """
+    source = kernel(guess, "from numpy.random import default_rng")
+    assert "no seed fits" in measure(source, reference=reference)["reason"]
 
 
 def test_nan_fails_even_where_the_problems_checker_is_blind_to_it(measure):

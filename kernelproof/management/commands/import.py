@@ -1,6 +1,7 @@
 from django.core.management.base import CommandParser
 from django.db import transaction
 
+from catalog.errors import InputError
 from catalog.models import Operation, Problem
 from kernelproof.management import base
 from mirror.publishing import publish
@@ -24,6 +25,9 @@ class Command(base.Command):
         reader = READERS[options["format"]]
         with reader(options["location"], self.progress) as items, transaction.atomic():
             report = publish(items, self.progress)
+            if report.skips and not report.to_json()["added"]:
+                first = report.skips[0]
+                raise InputError(f"Nothing in it could be read. {first.origin}: {first.reason}")
             measurable = Operation.objects.filter(
                 problem_key__in=Problem.objects.values("key")
             ).count()
@@ -35,12 +39,13 @@ class Command(base.Command):
 
 
 def _lines(report: Report) -> list[str]:
-    lines = [f"{'':26}{'added':>9}{'unchanged':>11}"]
+    lines = [f"{'':26}{'added':>9}{'updated':>9}{'unchanged':>11}"]
     for kind in report.to_json()["added"]:
-        lines.append(f"{kind:26}{report.added[kind]:>9,}{report.unchanged[kind]:>11,}")
+        added, updated = report.added[kind], report.updated[kind]
+        lines.append(f"{kind:26}{added:>9,}{updated:>9,}{report.unchanged[kind]:>11,}")
     for table in report.skipped_tables:
         lines.append(f"Skipped {base.count(table.rows, 'row')} of {table.name}: {table.reason}.")
     lines += [f"Skipped {skip.origin}: {skip.reason}" for skip in report.skips[:MAX_PRINTED_SKIPS]]
     if report.skipped_rows > MAX_PRINTED_SKIPS:
         lines.append(f"{report.skipped_rows:,} were skipped in all. --json lists more of them.")
-    return lines
+    return lines + [f"Warning: {warning}" for warning in report.warnings]

@@ -8,12 +8,12 @@ from uuid import UUID
 from msgspec import convert
 
 from catalog import models
-from catalog.identity import json_digest
+from catalog.identity import distinct_slug, json_digest
 from catalog.workloads import RANKING_BY, suite_label
 from mirror.readers.gpumode import problem_key
 from mirror.readers.kernelindex import rows
 from mirror.readers.kernelindex.export import Export
-from mirror.records import Item, Link, Record
+from mirror.records import Doubt, Item, Link, Record
 from runner.spec import case_label, is_contained_path
 
 
@@ -27,7 +27,13 @@ class CatalogReader:
         self._policies: dict[UUID, rows.Policy] = {}
         self._slugs: dict[UUID, str] = {}
         self._terms_seen: set[str] = set()
-        self._artifact_licenses: dict[str, str] = {}
+        self._artifact_licenses: dict[str, str | None] = {}
+        self._files_without_artifact = 0
+        # A repeated slug goes to the newest, as it does upstream, whatever the order of lines.
+        claims = sorted(
+            export.preview("implementations", rows.SlugClaim), key=lambda c: c.id, reverse=True
+        )
+        self._slug_owners = {c.slug: c.id for c in sorted(claims, key=lambda c: c.created_at)}
         self._aliases: dict[UUID, list[str]] = defaultdict(list)
         for alias in export.preview("operation_aliases", rows.Alias):
             self._aliases[alias.operation_id].append(alias.alias)
@@ -45,6 +51,15 @@ class CatalogReader:
         yield from self._export.read("workloads", rows.Workload, _workload)
         yield from self._export.read("artifacts", rows.Artifact, self._artifact)
         yield from self._export.read("implementations", rows.Implementation, self._implementation)
+        # Plain text that is cut between two lines looks whole, but for what its end should hold.
+        cut_short = "The export may be cut short. Importing the whole of it adds the rest."
+        if self._files_without_artifact:
+            count = self._files_without_artifact
+            yield Doubt(
+                f"{count:,} source files have no artifact row, and so no terms. {cut_short}"
+            )
+        elif not self._source_ids:
+            yield Doubt(f"It has no runs. {cut_short}")
 
     def _source(self, row: rows.Source, origin: str) -> list[Item]:
         policy = self._policies[row.id] = convert(row.policy or {}, rows.Policy)
@@ -89,7 +104,7 @@ class CatalogReader:
         return [Record(operation, origin)]
 
     def _artifact(self, row: rows.Artifact, origin: str) -> list[Item]:
-        if row.kind == "source" and row.license:
+        if row.kind == "source":
             self._artifact_licenses[row.content_digest] = row.license
         artifact = models.Artifact(
             public_id=row.id,
@@ -112,7 +127,9 @@ class CatalogReader:
         implementation = models.Implementation(
             public_id=row.id,
             digest=row.implementation_digest,
-            slug=row.slug,
+            slug=row.slug
+            if self._slug_owners.get(row.slug) == row.id
+            else distinct_slug(row.slug, row.implementation_digest),
             upstream_slug=row.slug,
             name=self._short_name(row),
             description="" if is_file_name else metadata.description,
@@ -138,12 +155,18 @@ class CatalogReader:
             manifest=row.manifest,
         )
         links = {"operation": by_id(row.operation_id), "project": by_id(row.project_id)}
-        items: list[Item] = [Record(implementation, origin, links)]
+        record = Record(implementation, origin, links)
+        items: list[Item] = [record]
         source_id = self._source_of(row.id, source_url)
         if source_id is not None:
             links["upstream"] = by_id(source_id)
         if spec.source is None:
             return items
+        if spec.source.content_digest not in self._artifact_licenses:
+            self._files_without_artifact += 1
+        elif source_id:
+            # Terms that upstream has withdrawn end here too.
+            record.clears = ("terms_id",)
         if source_id and (terms := self._terms(spec.source.content_digest, source_id)):
             links["terms"] = Link("digest", terms.digest)
             if terms.digest not in self._terms_seen:

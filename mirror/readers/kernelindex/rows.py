@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from uuid import UUID
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import astuple
 
 from catalog.identity import DIGEST_PATTERN, SLUG_PATTERN
 
@@ -18,7 +19,11 @@ Json = dict[str, Any]
 
 
 class Row(Struct, rename="camel"):
-    pass
+    def __post_init__(self) -> None:
+        # Near the ends of the calendar, converting to UTC overflows.
+        for value in astuple(self):
+            if isinstance(value, datetime) and not 1970 <= value.year < 9999:
+                raise ValueError(f"{value.isoformat()} is not a plausible time")
 
 
 class Policy(Row):
@@ -87,6 +92,12 @@ class Implementation(Row):
     install_kind: str | None = None
     install_command: str | None = None
     supersedes_id: UUID | None = None
+
+
+class SlugClaim(Row):
+    id: UUID
+    slug: str
+    created_at: Moment
 
 
 class RunOwner(Row):

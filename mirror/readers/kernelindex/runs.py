@@ -10,12 +10,17 @@ from evidence.units import NANOSECONDS_PER
 from mirror.readers.kernelindex import rows
 from mirror.readers.kernelindex.export import BadRow, Export
 from mirror.readers.kernelindex.implementations import by_id
-from mirror.records import Item, Link, Record
+from mirror.records import Item, Link, Record, Skip
 
 
 def read_evidence(export: Export) -> Iterator[Item]:
     reader = _RunReader()
     yield from export.read("benchmark_runs", rows.Run, reader.run)
+    for row, origin in reader.without_value:
+        try:
+            yield from reader.records(row, origin)
+        except BadRow as error:
+            yield Skip(origin, str(error))
     yield from export.read("measurements", rows.Measurement, _measurement)
     yield from reader.withdrawals
 
@@ -24,17 +29,26 @@ class _RunReader:
     def __init__(self) -> None:
         # Held back, since a run may supersede one on a later line.
         self.withdrawals: list[Item] = []
+        # Held back, so that a run with a value is the one that gives a cohort its unit.
+        self.without_value: list[tuple[rows.Run, str]] = []
         self._hardware_seen: set[str] = set()
         self._cohorts_seen: dict[str, tuple[object, ...]] = {}
 
     def run(self, row: rows.Run, origin: str) -> list[Item]:
-        manifest = convert(row.manifest, rows.RunManifest)
+        convert(row.manifest, rows.RunManifest)
+        if row.primary_value is None:
+            self.without_value.append((row, origin))
+            return []
+        return self.records(row, origin)
+
+    def records(self, row: rows.Run, origin: str) -> list[Item]:
         if row.primary_value is not None and row.primary_unit not in NANOSECONDS_PER:
             raise BadRow(f"its unit {row.primary_unit!r} is not a time")
+        native = row.manifest["run"]["spec"].get("sourceNative", {})
         run = models.Run(
             public_id=row.id,
             digest=row.run_digest,
-            external_id=manifest.run.spec.source_native.external_id,
+            external_id=native.get("externalId", ""),
             status=row.status,
             value=row.primary_value,
             low=row.uncertainty_low,
@@ -57,7 +71,8 @@ class _RunReader:
         """Upstream's own cohorts are kept, since its order holds only within them."""
         facts = (row.workload_id, row.hardware_model, row.primary_metric, row.primary_unit)
         if row.comparison_key in self._cohorts_seen:
-            if self._cohorts_seen[row.comparison_key] != facts:
+            compared = 2 if row.primary_value is None else len(facts)
+            if self._cohorts_seen[row.comparison_key][:compared] != facts[:compared]:
                 raise BadRow("its workload, GPU or unit differs from the rest of its cohort")
             return []
         self._cohorts_seen[row.comparison_key] = facts
