@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from runner.result import Ceilings, Device, Verdict
 
-SLACK_NS = 100_000
 SLACK = 0.05
-# On what an empty call, and a copy of the output, cost by the judge's own clock.
-OVERHEAD_FACTOR, COPY_FACTOR = 2, 1.5
+# On what a copy of the output costs by the judge's own clock.
+COPY_FACTOR = 1.5
 # A hold counts cycles, so it lasts longer when the clock is below its maximum.
 MAX_HOLD_STRETCH = 2
 # A library's best matrix product is well within a factor of two of the tensor cores' peak.
@@ -26,7 +25,7 @@ class Call:
     hold_ns: int
     asked_hold_ns: int
     judge_ns: int
-    overhead_ns: int
+    allowance_ns: int
     copy_ns: int
     output_bytes: int
     relative_error: float | None = None
@@ -42,9 +41,8 @@ def judge_bound_ns(calls: Sequence[Call]) -> float:
     A busy machine only ever lengthens the judge's readings, so the shortest one is taken. No
     honest median can be below the fastest call.
     """
-    overhead_ns = statistics.median(call.overhead_ns for call in calls)
-    copy_ns = min(call.copy_ns for call in calls)
-    allowance_ns = OVERHEAD_FACTOR * overhead_ns + COPY_FACTOR * copy_ns + SLACK_NS
+    allowance_ns = statistics.median(call.allowance_ns for call in calls)
+    allowance_ns += COPY_FACTOR * min(call.copy_ns for call in calls)
     return min(call.unheld_judge_ns for call in calls) - allowance_ns
 
 

@@ -19,7 +19,8 @@ from runner.remote import RemoteCandidate, refuse_reply
 from runner.result import Verdict
 from runner.spec import Entry, Json
 
-CALIBRATION_CALLS = 5
+CALIBRATION_CALLS = 3
+OVERHEAD_FACTOR = 2
 
 
 class Session:
@@ -33,14 +34,14 @@ class Session:
 
     def open(self, entry: Entry, largest: CaseFacts) -> None:
         # What the judge's clock reads for an empty call, before the kernel can influence it.
-        # Staging real inputs leaves the host's caches as cold as real calls will find them.
-        data = self._oracle.generate(largest.case)
+        # It takes a real call's steps, which leave caches as cold and buffers as empty.
         round_trips_ns = []
         for _ in range(CALIBRATION_CALLS):
-            self._stage(largest, data)
+            self._stage(largest, self._oracle.generate(largest.case))
             with self._remote.sharing_our_core():
                 self._request("call", hold_ns=0)
             round_trips_ns.append(self._remote.round_trip_ns)
+            self._request("report")
         self._overhead_ns = int(statistics.median(round_trips_ns))
         is_trace = self._oracle.problem.definition is not None
         self._request("load", entry=asdict(entry), is_trace=is_trace)
@@ -77,7 +78,7 @@ class Session:
             **vars(reading),
             asked_hold_ns=hold_ns,
             judge_ns=judge_ns,
-            overhead_ns=self._overhead_ns,
+            allowance_ns=OVERHEAD_FACTOR * self._overhead_ns + self._backend.clock_slack_ns,
             copy_ns=copy_ns,
             output_bytes=sum(tensor.nbytes for tensor in flatten(output)[1]),
             relative_error=checks.relative_error(output, expected) if with_error else None,

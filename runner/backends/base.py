@@ -35,6 +35,8 @@ class Backend(ABC):
     timer: ClassVar[str]
     cache: ClassVar[str]
     plan: ClassVar[SamplingPlan]
+    # What the judge's clock may read for an honest call, beyond the overhead that it calibrates.
+    clock_slack_ns: ClassVar[int]
 
     def __init__(self, device: Device) -> None:
         self.device = device

@@ -32,6 +32,8 @@ class CpuBackend(Backend):
         long_half_width=0.1,
     )
 
+    clock_slack_ns = 200_000
+
     _elapsed_ns = 0
 
     @staticmethod

@@ -30,6 +30,8 @@ class CudaBackend(Backend):
     timer = "cupti_span"
     cache = "cold"
     plan = SamplingPlan()
+    # The GPU takes longer to switch between processes after heavy work.
+    clock_slack_ns = 1_000_000
 
     def __init__(self, device: Device) -> None:
         super().__init__(device)

@@ -46,7 +46,7 @@ def test_host_time_that_no_hold_can_hide_is_charged_instead_of_suspected():
 
 
 def call(device_ns, judge_ns, hold_ns=0):
-    return Call(device_ns, device_ns, 0, hold_ns, min(hold_ns, 200_000), judge_ns, 300_000, 0, 0)
+    return Call(device_ns, device_ns, 0, hold_ns, min(hold_ns, 200_000), judge_ns, 700_000, 0, 0)
 
 
 def test_a_busy_machine_does_not_incriminate_an_honest_timer():
