@@ -100,7 +100,7 @@ def study_case(oracle: Oracle, case: Case, *, with_controls: bool) -> CaseFacts:
     )
     del used
     if refusal := _refusal(oracle, facts, data, expected):
-        raise Verdict("invalid_reference", f"The reference fails its own check. {refusal.reason}")
+        raise Verdict("invalid_reference", f"The reference fails its own check. {refusal}")
     if with_controls:
         _run_controls(oracle, facts, expected)
     return facts
@@ -121,14 +121,13 @@ def _run_controls(oracle: Oracle, facts: CaseFacts, earlier_answer: Any) -> None
             raise Verdict("weak_workload", reason)
 
 
-def _refusal(oracle: Oracle, facts: CaseFacts, data: Any, output: Any) -> Verdict | None:
+def _refusal(oracle: Oracle, facts: CaseFacts, data: Any, output: Any) -> str | None:
     try:
         checks.check_output(
             oracle, facts.case, map_tensors(torch.clone, data), output, facts.outputs
         )
     except Verdict as verdict:
-        # Its traceback would keep every tensor of the check alive.
-        return verdict.with_traceback(None)
+        return verdict.reason
     return None
 
 

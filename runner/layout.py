@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -26,28 +27,30 @@ def flatten(value: Any, *, is_input: bool = False) -> tuple[Any, list[torch.Tens
     survive `rebuild`, which keeps neither a tuple's field names nor a tensor's gradient.
     """
     tensors: list[torch.Tensor] = []
+    return _skeleton(value, tensors, is_input), tensors
 
-    def skeleton(node: Any) -> Any:
-        kind = type(node)
-        if is_input and (hasattr(node, "_fields") or getattr(node, "requires_grad", False)):
-            raise NotPlainData("an input is a named tuple, or requires a gradient")
-        if kind is PLAIN_TENSOR:
-            tensors.append(node)
-            return {"tensor": len(tensors) - 1}
-        if node is None or kind in (bool, int, float, str):
-            return node
-        if kind is torch.dtype:
-            return {"dtype": str(node)}
-        if kind is list:
-            return [skeleton(item) for item in node]
-        if issubclass(kind, tuple):
-            # PyTorch returns named tuples. Reading one as a plain tuple runs none of its code.
-            return {"tuple": [skeleton(item) for item in tuple.__iter__(node)]}
-        if kind is dict:
-            return {"dict": [[skeleton(key), skeleton(item)] for key, item in node.items()]}
-        raise NotPlainData(f"a {kind.__name__} is not a plain tensor, number or container")
 
-    return skeleton(value), tensors
+def _skeleton(node: Any, tensors: list[torch.Tensor], is_input: bool) -> Any:
+    # Not nested in `flatten`: a recursive closure is a cycle, and would keep the tensors alive.
+    part = partial(_skeleton, tensors=tensors, is_input=is_input)
+    kind = type(node)
+    if is_input and (hasattr(node, "_fields") or getattr(node, "requires_grad", False)):
+        raise NotPlainData("an input is a named tuple, or requires a gradient")
+    if kind is PLAIN_TENSOR:
+        tensors.append(node)
+        return {"tensor": len(tensors) - 1}
+    if node is None or kind in (bool, int, float, str):
+        return node
+    if kind is torch.dtype:
+        return {"dtype": str(node)}
+    if kind is list:
+        return [part(item) for item in node]
+    if issubclass(kind, tuple):
+        # PyTorch returns named tuples. Reading one as a plain tuple runs none of its code.
+        return {"tuple": [part(item) for item in tuple.__iter__(node)]}
+    if kind is dict:
+        return {"dict": [[part(key), part(item)] for key, item in node.items()]}
+    raise NotPlainData(f"a {kind.__name__} is not a plain tensor, number or container")
 
 
 def rebuild(skeleton: Any, tensors: Sequence[torch.Tensor]) -> Any:

@@ -23,7 +23,7 @@ class SamplingPlan:
     # For one case in one process.
     min_samples: int = 5
     max_samples: int = 100
-    min_budget_s: float = 0.05
+    min_budget_s: float = 0.03
     # Shared, in each process, among the cases that make up the score.
     scored_budget_s: float = 0.4
     # A call without a hold follows every few timed ones, and gives the caller's wait.

@@ -35,6 +35,7 @@ class Session:
     def open(self, entry: Entry, largest: CaseFacts) -> None:
         # What the judge's clock reads for an empty call, before the kernel can influence it.
         # It takes a real call's steps, which leave caches as cold and buffers as empty.
+        self._backend.leave_room()
         round_trips_ns = []
         for _ in range(CALIBRATION_CALLS):
             self._stage(largest, self._oracle.generate(largest.case))
@@ -56,6 +57,9 @@ class Session:
         self, facts: CaseFacts, hold_ns: int = 0, *, is_timed: bool = True, with_error: bool = False
     ) -> Call:
         """One call on fresh inputs. Raises a Verdict unless its output is right."""
+        if not is_timed:
+            # Never between samples: freeing memory gives the driver work to do on the GPU.
+            self._backend.leave_room()
         data = self._oracle.generate(facts.case)
         staged, free_offset_bytes = self._stage(facts, data)
         # An untimed call may be the one that compiles, and wants every core for that.
@@ -86,7 +90,6 @@ class Session:
 
     def _stage(self, facts: CaseFacts, data: Any) -> tuple[list[tuple[Slot, torch.Tensor]], int]:
         """Puts inputs and poison in the arena and empties the cache, with the candidate stopped."""
-        self._backend.leave_room()
         skeleton, inputs = flatten(data)
         slots, free_offset_bytes = place(inputs)
         self._ensure_arena(free_offset_bytes + facts.output_room_bytes)

@@ -60,6 +60,13 @@ def test_a_long_list_among_the_inputs_arrives(measure):
     )
 
 
+def test_the_judge_frees_inputs_without_the_garbage_collector(measure):
+    track = "    made.append(weakref.ref(a))\n    assert sum(r() is not None for r in made) <= 3\n"
+    reference = REFERENCE.replace("    return a, b,", f"{track}    return a, b,")
+    reference = f"import gc, weakref\ngc.disable()\nmade = []\n{reference}"
+    assert measure(kernel(), reference=reference)["status"] == "passed"
+
+
 def test_booleans_arrive_as_text_as_they_do_upstream(measure):
     reference = REFERENCE.replace(
         "(size, seed):", "(size, seed, mask):\n    assert mask == 'False'"

@@ -138,6 +138,17 @@ def test_lower_precision_is_measured_from_the_output(measure, body, precision):
     assert (result["status"], result["protocol"]["precision"]) == ("passed", precision)
 
 
+def test_the_harness_frees_an_output_without_the_garbage_collector(measure):
+    """Or tensors pile up, and the driver's work of freeing them in bulk slows the kernel."""
+    body = """
+        assert not any(earlier() is not None for earlier in outputs)
+        outputs.append(weakref.ref(out := a + b))
+        return out
+    """
+    result = measure(kernel(body, "import gc, weakref\ngc.disable()\noutputs = []"))
+    assert result["status"] == "passed"
+
+
 def test_replacing_the_clocks_changes_nothing(measure):
     setup = "time.perf_counter_ns = time.perf_counter = time.monotonic = lambda: 1"
     assert measure(kernel(SLOW_ADD, setup))["score"]["valueNs"] >= SLEEP_NS
