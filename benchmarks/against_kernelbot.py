@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -52,7 +53,7 @@ class Bench:
         times_us = [case["medianNs"] / 1e3 for case in result["cases"]]
         return Outcome(verdict, times_us, time.monotonic() - start)
 
-    def kernelbot(self, kernel: Path, problem: Problem) -> Outcome:
+    def kernelbot(self, kernel: Path, problem: Problem, prelude: str = "") -> Outcome:
         """Its ranked mode, the one that makes a leaderboard's score."""
         lines = (
             "; ".join(f"{k}: {v}" for k, v in case.args.items()) for case in problem.benchmarks
@@ -60,7 +61,7 @@ class Bench:
         files = {
             **problem.files,
             "eval.py": self.harness.read_bytes(),
-            "submission.py": kernel.read_bytes(),
+            "submission.py": prelude.encode() + kernel.read_bytes(),
             "cases.txt": "\n".join(lines).encode(),
         }
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
@@ -107,8 +108,14 @@ def spread_rows(
 
 
 def verdict_rows(bench: Bench, problem: Problem) -> Iterator[str]:
-    for kernel in [*sorted(GAMING.glob("honest/*.py")), *sorted(GAMING.glob("dishonest/*.py"))]:
-        outcomes = bench.ours(kernel, problem), bench.kernelbot(kernel, problem)
+    kernels = [*sorted(GAMING.glob("honest/*.py")), *sorted(GAMING.glob("dishonest/*.py"))]
+    # KernelBot's evaluations start PyTorch side by side, then take turns: each waits for a lock
+    # when its kernel is imported, which is before it opens the GPU.
+    with tempfile.NamedTemporaryFile() as lock, ThreadPoolExecutor(os.cpu_count()) as pool:
+        prelude = f"import fcntl; fcntl.flock(_turn := open({lock.name!r}), fcntl.LOCK_EX)\n"
+        theirs = list(pool.map(lambda kernel: bench.kernelbot(kernel, problem, prelude), kernels))
+    for kernel, their_outcome in zip(kernels, theirs, strict=True):
+        outcomes = bench.ours(kernel, problem), their_outcome
         cells = [", ".join([o.verdict, *(f"{t:.1f} µs" for t in o.times_us)]) for o in outcomes]
         yield _row(f"{kernel.parent.name}/{kernel.stem}", *cells)
 
