@@ -59,6 +59,11 @@ def sample_count(case: Json) -> str:
 
 
 @register.filter
+def is_bounded_by_judge(case: Json) -> bool:
+    return bool(case["judgeBoundNs"])
+
+
+@register.filter
 def prose(text: str) -> SafeString:
     """Escaped text, with what stands between backticks set as code."""
     return SafeString(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
