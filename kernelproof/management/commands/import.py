@@ -32,7 +32,7 @@ class Command(base.Command):
                 problem_key__in=Problem.objects.values("key")
             ).count()
             transaction.set_rollback(options["dry_run"])
-        lines = [*_lines(report), f"{base.count(measurable, 'operation')} can be measured."]
+        lines = [*_lines(report), f"Operations with reference code: {measurable:,}."]
         if options["dry_run"]:
             lines.append("This was a dry run: nothing was stored.")
         self.report({**report.to_json(), "measurableOperations": measurable}, lines)

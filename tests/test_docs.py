@@ -1,0 +1,32 @@
+import re
+from typing import get_args
+
+from django.core.management import call_command
+
+from runner.judge import CHECKS
+from runner.result import CaseResult, Result, Status
+from tests.installation import ROOT
+
+
+def undocumented(names, page):
+    text = (ROOT / "docs" / page).read_text()
+    return [name for name in names if f"`{name}`" not in text]
+
+
+def test_every_setting_is_documented():
+    source = (ROOT / "kernelproof/settings.py").read_text()
+    names = set(re.findall(r'"(KERNELPROOF_\w+|\w+_URL)"', source))
+    assert "KERNELPROOF_HOME" in names
+    assert undocumented(names, "operating.md") == []
+
+
+def test_every_status_and_check_is_documented():
+    assert undocumented([*get_args(Status), *CHECKS], "measuring.md") == []
+
+
+def test_every_key_of_a_result_file_is_documented():
+    assert undocumented([*Result.__annotations__, *CaseResult.__annotations__], "formats.md") == []
+
+
+def test_the_migrations_match_the_models(db):
+    call_command("makemigrations", "--check", "--dry-run")
