@@ -64,7 +64,7 @@ def _items(folders: list[Path]) -> Iterator[Item]:
             slug=_slug(folder),
             name=task.kernelproof.title,
             family=task.kernelproof.family,
-            description=task.description.strip(),
+            description=(task.description or "").strip(),
             problem_key=f"starter:{folder.name}",
             manifest=document,
         )

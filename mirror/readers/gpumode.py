@@ -48,7 +48,7 @@ class Task(Struct):
     benchmarks: Annotated[list[CaseArgs], Meta(min_length=1)]
     tests: list[CaseArgs] = []
     lang: str = "py"
-    description: str = ""
+    description: str | None = None
     config: TaskConfig = field(default_factory=TaskConfig)
     ranking_by: spec.RankingBy = "last"
     ranked_timeout: Seconds = 180

@@ -33,7 +33,7 @@ def strict(library):
         pytest.MonkeyPatch.context() as patch,
         closing(Runner(sys.executable, limits=limits, hidden_paths=[library / "home"])) as runner,
     ):
-        patch.setenv("PYTHONPATH", str(library))
+        patch.setenv("PYTHONPATH", str(library), prepend=":")
         patch.setenv("DATABASE_URL", "postgres://user:password@localhost/kernelproof")
         assert runner.machine.sandbox_fault is None
         patch.undo()
