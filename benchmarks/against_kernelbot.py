@@ -163,7 +163,7 @@ def main() -> None:
     except InputError as error:
         sys.exit(f"Error: {error}")
     with closing(make_runner()) as runner:
-        device = next((d for d in runner.machine.devices if d["kind"] == "cuda"), None)
+        device = runner.machine.first_device("cuda")
         if device is None:
             sys.exit("Error: KernelBot's harness needs an NVIDIA GPU, and PyTorch finds none.")
         bench = Bench(runner, device, runner_python(), problems / "eval.py")

@@ -9,6 +9,7 @@ from evidence.models import Cohort, Run
 from evidence.units import to_ns
 from runner.result import CaseResult, Result
 from runner.sampling import combine_times
+from runner.spec import scored
 
 # Other cards of the model, other drivers and a warm cache.
 MARGIN = 0.10
@@ -50,11 +51,10 @@ def confirmations(run: Run, result: Result) -> list[Confirmation]:
     for reported in reported_runs.select_related("cohort__workload").order_by("pk"):
         workload = reported.cohort.workload
         formula = ranking_by(workload) or "last"
-        keys = [case_key(axes) for axes in workload.cases]
-        scored = keys[-1:] if formula == "last" else keys
-        if reported.value is None or not scored or not all(key in ours for key in scored):
+        keys = [case_key(axes) for axes in scored(workload.cases, formula)]
+        if reported.value is None or not keys or not all(key in ours for key in keys):
             continue
-        cases: list[CaseResult] = [ours[key] for key in scored]
+        cases: list[CaseResult] = [ours[key] for key in keys]
         found.append(
             Confirmation(
                 reported=reported,

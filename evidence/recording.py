@@ -3,10 +3,8 @@
 from datetime import datetime
 
 from django.db import transaction
-from django.forms import model_to_dict
 
 from catalog.errors import InputError
-from catalog.hardware import hardware_row
 from catalog.identity import identity_of, json_digest, manifest
 from catalog.models import Hardware, Implementation, Upstream, Workload
 from catalog.source import Source
@@ -15,7 +13,7 @@ from evidence.models import Cohort, ResultFile, Run
 from evidence.standings import rerank
 from jobs.models import Job
 from runner.result import Result
-from runner.spec import Json, Problem
+from runner.spec import Json, Problem, scored
 
 OUR_SLUG = "kernelproof"
 
@@ -62,7 +60,7 @@ def record_result(
 
 
 def _scored_samples(result: Result) -> int | None:
-    cases = result["cases"][-1:] if result["problem"]["rankingBy"] == "last" else result["cases"]
+    cases = scored(result["cases"], result["problem"]["rankingBy"])
     return sum(len(samples) for case in cases for samples in case["samplesNs"]) or None
 
 
@@ -74,9 +72,7 @@ def _statistic(result: Result) -> str:
 def _cohort(result: Result, workload: Workload) -> Cohort:
     device, protocol = result["device"], result["protocol"]
     vendor = "nvidia" if device["kind"] == "cuda" else "cpu"
-    facts = model_to_dict(
-        hardware_row(device["name"], vendor, device["architecture"]), exclude=["id"]
-    )
+    facts = {"vendor": vendor, "architecture": device["architecture"]}
     hardware, _ = Hardware.objects.get_or_create(model=device["name"], defaults=facts)
     metric = {"metric": "latency", "unit": "ns", "statistic": _statistic(result)}
     key = json_digest(

@@ -13,3 +13,8 @@ def format_duration(time_ns: float) -> str:
         if time_ns >= size_ns * 0.99995:
             return f"{time_ns / size_ns:#.4g}".rstrip(".") + f" {unit}"
     return f"{time_ns:.4g} ns"
+
+
+def format_margin(low: float, high: float, value: float) -> str:
+    """Half of an interval, as a share of its value."""
+    return f"{(high - low) / 2 / value:.1%}"

@@ -69,8 +69,12 @@ class Report:
         if len(self.skips) < MAX_LISTED_SKIPS:
             self.skips.append(skip)
 
+    @property
+    def kinds(self) -> list[str]:
+        return [*{**self.added, **self.updated, **self.unchanged}]
+
     def to_json(self) -> dict[str, Any]:
-        kinds = [*{**self.added, **self.updated, **self.unchanged}]
+        kinds = self.kinds
         return {
             "added": {kind: self.added[kind] for kind in kinds},
             "updated": {kind: self.updated[kind] for kind in kinds},

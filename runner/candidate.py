@@ -16,7 +16,7 @@ import torch
 from runner.backends import BACKENDS
 from runner.backends.base import Arena, Backend
 from runner.channel import Channel
-from runner.layout import MAX_SPREAD, NotPlainData, Slot, flatten, rebuild
+from runner.layout import FLOAT_POISON_BYTE, MAX_SPREAD, NotPlainData, Slot, flatten, rebuild
 from runner.loading import load_kernel
 from runner.result import Device, Verdict
 from runner.sandbox import Sandbox
@@ -24,7 +24,6 @@ from runner.spec import Entry, Json
 
 LOG_NAME = "output.log"
 MAX_ERROR_CHARACTERS = 50_000
-NAN_BYTE = 0xFF
 # Keeps a mode that the kernel left active from running when its output is looked at.
 without_torch_overrides = torch._C.DisableTorchFunction
 
@@ -116,7 +115,7 @@ class Candidate:
         while self._own_outputs:
             address, size_bytes = self._own_outputs.pop()
             if size_bytes:
-                self._backend.fill(address, NAN_BYTE, size_bytes)
+                self._backend.fill(address, FLOAT_POISON_BYTE, size_bytes)
         reading = self._backend.read_timer()
         self._output, self._packed = None, []
         with suppress(Exception):

@@ -5,13 +5,11 @@ from typing import Any
 
 import torch
 
-from runner.layout import flatten, map_tensors, raw_bytes
+from runner.layout import FLOAT_POISON_BYTE, flatten, map_tensors, raw_bytes
 from runner.oracle import Oracle
 from runner.result import Precision, Verdict
 from runner.spec import Case
 
-# All ones is a NaN in every floating-point format that has one.
-FLOAT_POISON_BYTE = 0xFF
 INTEGER_POISON_BYTE = 0xA5
 MAX_MESSAGE_CHARACTERS = 400
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO
 
 from runner.channel import Channel, ChannelClosed
+from runner.processes import read_tail
 from runner.result import Device, Result, Software
 from runner.spec import Json, Kernel, Limits, Problem, is_contained_path
 
@@ -47,6 +48,9 @@ class Machine:
     devices: list[Device]
     software: Software
     sandbox_fault: str | None
+
+    def first_device(self, kind: str) -> Device | None:
+        return next((device for device in self.devices if device["kind"] == kind), None)
 
 
 class Runner:
@@ -193,9 +197,7 @@ class _Zygote:
         return self._process.poll() is None
 
     def last_words(self, size_bytes: int = 500) -> str:
-        end = os.fstat(self._log.fileno()).st_size
-        tail = os.pread(self._log.fileno(), size_bytes, max(0, end - size_bytes))
-        return tail.decode(errors="replace").strip()
+        return read_tail(self._log.fileno(), size_bytes).strip()
 
     def close(self) -> None:
         self.control.close()

@@ -18,7 +18,7 @@ from runner.result import CaseResult, Device, Flag, Verdict
 from runner.sampling import suite_score
 from runner.sandbox import Sandbox
 from runner.session import Session
-from runner.spec import Case, Entry, Json, Problem, case_label
+from runner.spec import Case, Entry, Json, Problem, case_label, scored
 from runner.trace_oracle import TraceOracle
 
 # What a passed run has been through. `docs/measuring.md` explains each.
@@ -110,7 +110,7 @@ class Judge:
 
     def _study_benchmarks(self) -> list[SampledCase]:
         benchmarks = self._problem.benchmarks
-        scored_cases = 1 if self._problem.ranking_by == "last" else len(benchmarks)
+        scored_cases = len(scored(benchmarks, self._problem.ranking_by))
         cases = []
         for position, case in enumerate(benchmarks):
             is_scored = position >= len(benchmarks) - scored_cases

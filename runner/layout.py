@@ -11,6 +11,8 @@ import torch
 ALIGNMENT_BYTES = 512
 # An output whose elements spread over more than this many times their size is packed first.
 MAX_SPREAD = 2
+# All ones is a NaN in every floating-point format that has one.
+FLOAT_POISON_BYTE = 0xFF
 DTYPES = {str(dtype): dtype for dtype in vars(torch).values() if isinstance(dtype, torch.dtype)}
 # Held from before any kernel is imported, which may replace `torch.Tensor`.
 PLAIN_TENSOR = torch.Tensor

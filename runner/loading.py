@@ -10,9 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from runner.spec import Entry
-
-CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c")
+from runner.spec import CPP_SUFFIXES, NATIVE_SUFFIXES, Entry
 
 
 def load_kernel(folder: Path, entry: Entry, *, is_trace: bool) -> Callable[[Any], Any]:
@@ -96,7 +94,7 @@ def _build_with_torch(folder: Path, entry: Entry) -> Any:
 
     return load(
         name="submission",
-        sources=_sources(folder, (*CPP_SUFFIXES, ".cu")),
+        sources=_sources(folder, NATIVE_SUFFIXES),
         extra_cflags=entry.compile_options.get("cflags", ["-O3"]),
         extra_cuda_cflags=entry.compile_options.get("cuda_cflags", ["-O3"]),
         extra_ldflags=_link_flags(folder, entry),

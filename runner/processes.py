@@ -42,6 +42,12 @@ def fork_with_channel(main: Callable[[Channel], None], max_bytes: int) -> tuple[
     return pid, Channel(ours, max_bytes)
 
 
+def read_tail(log_fd: int, size_bytes: int) -> str:
+    """The end of what a process has written, leaving its position in the file alone."""
+    start = max(0, os.fstat(log_fd).st_size - size_bytes)
+    return os.pread(log_fd, size_bytes, start).decode(errors="replace")
+
+
 @dataclass(frozen=True)
 class Descendant:
     depth: int

@@ -10,7 +10,7 @@ from typing import BinaryIO, NoReturn
 
 from runner import candidate, failures
 from runner.channel import ChannelClosed, MalformedMessage
-from runner.processes import fork_with_channel
+from runner.processes import fork_with_channel, read_tail
 from runner.result import Device, Verdict
 from runner.sandbox import Sandbox, libc
 from runner.spec import Json
@@ -35,9 +35,7 @@ class KernelLog:
             raise Verdict("resource_exceeded", reason)
 
     def tail(self) -> str:
-        size_bytes = os.fstat(self._file.fileno()).st_size
-        tail = os.pread(self._file.fileno(), LOG_TAIL_BYTES, max(0, size_bytes - LOG_TAIL_BYTES))
-        return tail.decode(errors="replace")
+        return read_tail(self._file.fileno(), LOG_TAIL_BYTES)
 
 
 class RemoteCandidate:

@@ -36,6 +36,10 @@ BLAMELESS_STATUSES = frozenset({"unsupported", "invalid_reference", "weak_worklo
 Precision = Literal["full", "reduced", "unknown"]
 
 
+def blames_kernel(status: str) -> bool:
+    return status != "passed" and status not in BLAMELESS_STATUSES
+
+
 class Verdict(Exception):
     """Ends a measurement with a status other than `passed`."""
 

@@ -2,16 +2,19 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import PurePosixPath
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
+Item = TypeVar("Item")
 Json = dict[str, Any]
 RankingBy = Literal["last", "mean", "geom"]
 Binding = Literal["python", "torch", "tvm-ffi"]
 
 REFERENCE_FILE = "reference.py"
+CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c")
+NATIVE_SUFFIXES = (*CPP_SUFFIXES, ".cu")
 
 
 def content_digest(content: bytes) -> str:
@@ -21,6 +24,11 @@ def content_digest(content: bytes) -> str:
 def tree_digest(digests_by_path: Mapping[str, str]) -> str:
     listing = "".join(f"{digests_by_path[path]} {path}\n" for path in sorted(digests_by_path))
     return content_digest(listing.encode())
+
+
+def scored(per_case: Sequence[Item], ranking_by: RankingBy) -> Sequence[Item]:
+    """Those of a suite's items, one for each case, that count in its score."""
+    return per_case[-1:] if ranking_by == "last" else per_case
 
 
 def is_contained_path(path: str) -> bool:

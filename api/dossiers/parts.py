@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from catalog.models import Implementation, Operation, Project, Upstream
 from evidence.models import Cohort, Run
-from runner.result import BLAMELESS_STATUSES
+from runner.result import blames_kernel
 from runner.spec import Json
 
 STALE_AFTER = timedelta(days=180)
@@ -133,6 +133,6 @@ def failure_row(run: Run) -> Json:
         **cohort_facts(run.cohort),
         "status": run.status,
         "reason": run.reason or None,
-        "blamesKernel": run.status not in BLAMELESS_STATUSES,
+        "blamesKernel": blames_kernel(run.status),
         "observedAt": timestamp(run.observed_at),
     }

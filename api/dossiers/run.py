@@ -5,7 +5,7 @@ from api.problems import not_found
 from catalog.models import Artifact, Workload
 from evidence.confirmation import confirmations
 from evidence.models import ResultFile, Run, Withdrawal
-from runner.result import BLAMELESS_STATUSES, Result
+from runner.result import Result, blames_kernel
 from runner.spec import Json
 
 
@@ -28,7 +28,7 @@ def run_dossier(run: Run) -> Json:
             "digest": run.digest,
             "status": run.status,
             "reason": run.reason or None,
-            "blamesKernel": run.status not in {"passed", *BLAMELESS_STATUSES},
+            "blamesKernel": blames_kernel(run.status),
             "observedAt": parts.timestamp(run.observed_at),
             "publishedAt": parts.timestamp(run.published_at),
         },

@@ -13,7 +13,6 @@ from runner import spec
 from runner.spec import Json
 
 MAX_TENSOR_FILE_BYTES = 1 << 30
-NATIVE_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
 DEFAULT_TOLERANCE = {"max_atol": 0.01, "max_rtol": 0.01}
 # The share of elements that must be within tolerance, as each upstream's own harness has it.
 SOL_MATCHED_RATIO, FLASHINFER_MATCHED_RATIO, FLASHINFER_LOW_BIT_MATCHED_RATIO = 0.99, 1.0, 0.95
@@ -88,7 +87,7 @@ def read_solution(path: Path) -> tuple[spec.Kernel, str]:
     if entry_path not in files:
         raise InputError(f"{path}: the entry point's file {entry_path} is not among its sources.")
     binding: spec.Binding = "python"
-    if entry_path.endswith(NATIVE_SUFFIXES):
+    if entry_path.endswith(spec.NATIVE_SUFFIXES):
         binding = how.binding or ("torch" if how.languages else "tvm-ffi")
     entry = spec.Entry(
         entry_path, symbol, binding, how.destination_passing_style, how.compile_options or {}

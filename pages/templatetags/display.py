@@ -6,7 +6,7 @@ from django import template
 from django.utils.html import escape
 from django.utils.safestring import SafeString
 
-from evidence.units import format_duration, to_ns
+from evidence.units import format_duration, format_margin, to_ns
 from pages.highlighting import highlight_lines
 from runner.spec import Json, case_label
 
@@ -70,4 +70,4 @@ def prose(text: str) -> SafeString:
 
 
 def _margin(low: float, high: float, value: float) -> str:
-    return f"±{(high - low) / 2 / value:.1%}" if value else ""
+    return f"±{format_margin(low, high, value)}" if value else ""

@@ -25,7 +25,7 @@ class Command(base.Command):
         reader = READERS[options["format"]]
         with reader(options["location"], self.progress) as items, transaction.atomic():
             report = publish(items, self.progress)
-            if report.skips and not report.to_json()["added"]:
+            if report.skips and not report.kinds:
                 first = report.skips[0]
                 raise InputError(f"Nothing in it could be read. {first.origin}: {first.reason}")
             measurable = Operation.objects.filter(
@@ -40,7 +40,7 @@ class Command(base.Command):
 
 def _lines(report: Report) -> list[str]:
     lines = [f"{'':26}{'added':>9}{'updated':>9}{'unchanged':>11}"]
-    for kind in report.to_json()["added"]:
+    for kind in report.kinds:
         added, updated = report.added[kind], report.updated[kind]
         lines.append(f"{kind:26}{added:>9,}{updated:>9,}{report.unchanged[kind]:>11,}")
     for table in report.skipped_tables:

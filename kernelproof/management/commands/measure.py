@@ -7,7 +7,7 @@ from api.dossiers.run import find_run, run_dossier
 from catalog.errors import InputError
 from catalog.models import Implementation
 from evidence import measuring
-from evidence.units import format_duration
+from evidence.units import format_duration, format_margin
 from kernelproof.management import base
 from mirror.readers.local import read_local
 from runner.result import Result
@@ -54,7 +54,7 @@ class Command(base.Command):
         kernel, problem = read_local(path, problem_folder)
         with closing(measuring.make_runner()) as runner:
             self.progress.show("Starting PyTorch")
-            device = next((d for d in runner.machine.devices if d["kind"] == device_kind), None)
+            device = runner.machine.first_device(device_kind)
             if device is None:
                 raise InputError("PyTorch finds no NVIDIA GPU here. `--device cpu` uses the CPU.")
             return runner.measure(kernel, problem, device, self.progress)
@@ -79,7 +79,7 @@ def _lines(result: Result) -> list[str]:
     for label, case in zip(labels, result["cases"], strict=True):
         cells = (
             format_duration(case["medianNs"]),
-            f"{(case['highNs'] - case['lowNs']) / 2 / case['medianNs']:.1%}",
+            format_margin(case["lowNs"], case["highNs"], case["medianNs"]),
             format_duration(case["waitMedianNs"]),
             _optional(case["gbPerSecond"], ",.1f"),
             _optional(case["tflopsPerSecond"], ",.2f"),
