@@ -66,6 +66,13 @@ def test_a_result_below_the_floor_is_held_out_with_its_reason(record):
     assert run["lifecycle"]["disputed"] == {"reason": flag["reason"]}
 
 
+def test_a_kernel_whose_only_run_is_held_out_has_no_level(record, client):
+    flag = {"code": "disturbed", "reason": "Another process used the GPU."}
+    record(reported_s=None, change=lambda result: result["flags"].append(flag))
+    trust = client.get("/api/v1/implementations/add-1").json()["trust"]
+    assert trust == {"evidence": None, "summary": "This revision has no passed run that counts."}
+
+
 def test_a_weak_workload_is_marked_and_the_kernel_is_not_blamed(record, client):
     run = record(reference=REFERENCE.replace("atol=1e-3", "atol=100"))
     assert (run["run"]["status"], run["run"]["blamesKernel"]) == ("weak_workload", False)

@@ -74,7 +74,7 @@ def implementation_dossier(implementation: Implementation, *, with_source: bool)
             "evidence": level,
             "summary": f"The best evidence for this revision is {level}."
             if level
-            else "This revision has no passed run.",
+            else "This revision has no passed run that counts.",
         },
         "standing": {"records": sum(run.standing.rank == 1 for run in telling)},
         "bestResults": [parts.result_row(run, is_served=is_served) for run in best],
