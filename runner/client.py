@@ -201,8 +201,8 @@ class Runner:
             rival, problem = waiting[path]
             job = self._run_rivals("compile", [rival], problem, device, ["device"], _ignore, check)
             compile_cache.forget_tuning(path.parent)
-            # Nothing is kept of a build that was cut off, so the next bench tries again.
-            if job["results"][0][0]["status"] not in compile_cache.CUT_OFF_STATUSES:
+            # A build that was cut off, or found the GPU full, is tried again before its timing.
+            if job["results"][0][0]["status"] == "passed":
                 path.touch()
 
         builds = [partial(compile_one, path) for path in waiting]

@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import cast
 
 from runner.backends import BACKENDS
+from runner.backends.nvml import Sensors
 from runner.backends.telemetry import Watcher, disturbances
 from runner.job import Job, kernel_role
 from runner.judge import main as judge
+from runner.judge.failures import excuse_full_gpu
 from runner.judge.witness import RemoteWitness, start_witness
 from runner.probe import software
 from runner.result import (
@@ -74,6 +76,8 @@ def run_job(request: Json, client: Channel) -> Json:
             for position in set(range(len(job.kernels))) - cut_off:
                 sandbox.keep_cache(kernel_role(position))
         sandbox.close()
+    # Every process of the job has ended, so what is still in use is not its own.
+    foreign_bytes = _used_memory_bytes(job.device)
     common = {
         "problem": request["problemIdentity"],
         "isolation": "namespaces" if sandbox.enabled else "none",
@@ -81,7 +85,8 @@ def run_job(request: Json, client: Channel) -> Json:
         "wallSeconds": round(time.monotonic() - start, 2),
     }
     results: list[list[Result]] = [[] for _ in job.kernels]
-    for cell in _cells(job, findings):
+    for found in _cells(job, findings):
+        cell = excuse_full_gpu(found, foreign_bytes, job.device["memoryBytes"] or 0)
         position, case, mode = cell.pop("kernel"), cell.pop("case"), cell.pop("mode")
         if case is not None:
             cell["case"] = job.problem.benchmarks[case].args
@@ -89,6 +94,10 @@ def run_job(request: Json, client: Channel) -> Json:
         identity = {"kernel": request["kernelIdentities"][position]}
         results[position].append(_result(job.device, mode, telemetry, common | identity | cell))
     return {"results": results, "clues": clues}
+
+
+def _used_memory_bytes(device: Device) -> int:
+    return Sensors(device["uuid"]).used_memory_bytes() if device["kind"] == "cuda" else 0
 
 
 def _cells(job: Job, findings: Json) -> list[Json]:

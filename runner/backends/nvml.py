@@ -77,6 +77,11 @@ class Sensors:
             return set()
         return set(words[: count.value * PROCESS_WORDS : PROCESS_WORDS])
 
+    def used_memory_bytes(self) -> int:
+        total_free_used = (c_uint64 * 3)()
+        _query("nvmlDeviceGetMemoryInfo", self._handle, total_free_used)
+        return int(total_free_used[2])
+
     def _number(self, name: str, which: int) -> int | None:
         value = c_uint()
         return value.value if _query(name, self._card, which, byref(value)) else None

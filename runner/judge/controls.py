@@ -13,7 +13,7 @@ from runner.comparison import as_numbers, is_four_bit, same_bits
 from runner.formats.base import Oracle
 from runner.judge import checks
 from runner.judge.answers import UNWRITTEN_MARK, Answer
-from runner.judge.distribution import find_random_outputs
+from runner.judge.distribution import draws_random_numbers, find_random_outputs
 from runner.judge.draws import Draw
 from runner.judge.facts import CaseFacts
 from runner.judge.writes import WriteStudy
@@ -147,7 +147,8 @@ def _integers_checked_as_floats(draw: Draw) -> frozenset[int]:
             tensors = [*wanted[:position], spoiled.view(want.shape), *wanted[position + 1 :]]
             if not draw.refusal(Answer(rebuild(skeleton, tensors), draw.answer.inputs)):
                 found.add(position)
-    return frozenset(found)
+    # A sample's neighbour may be as good a sample.
+    return frozenset() if found and draws_random_numbers(draw) else frozenset(found)
 
 
 def _accepted_control(oracle: Oracle, facts: CaseFacts, earlier: Answer) -> str | None:

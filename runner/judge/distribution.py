@@ -47,6 +47,14 @@ class _IgnoreInitialisers(TorchFunctionMode):
             return func(*args, **(kwargs or {}))
 
 
+def draws_random_numbers(draw: Draw) -> bool:
+    device = draw.oracle.device
+    state = _generator_state(device)
+    with _IgnoreInitialisers(device):
+        draw.run_reference()
+    return not torch.equal(state, _generator_state(device))
+
+
 def find_random_outputs(draw: Draw) -> frozenset[int]:
     """Return the positions of the outputs that the reference draws at random."""
     oracle = draw.oracle
@@ -54,11 +62,9 @@ def find_random_outputs(draw: Draw) -> frozenset[int]:
         return frozenset()
     if oracle.probabilities(draw.data):
         return frozenset({0})
-    state = _generator_state(oracle.device)
-    with _IgnoreInitialisers(oracle.device):
-        first = draw.run_reference().tensors
-    if torch.equal(state, _generator_state(oracle.device)):
+    if not draws_random_numbers(draw):
         return frozenset()
+    first = draw.answer.tensors
     differing = {
         position
         for _ in range(REPEATS)

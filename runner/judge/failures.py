@@ -4,6 +4,7 @@ import re
 import signal
 
 from runner.result import Status, Verdict
+from runner.spec import Json
 
 MAX_REASON_CHARACTERS = 600
 
@@ -22,6 +23,12 @@ JUDGE_DEVICE_FAULTS = (
     r"|CU(BLAS|DNN|SOLVER|SPARSE)_STATUS_(NOT_INITIALIZED|ALLOC_FAILED)"
 )
 
+GPU_MEMORY_FAULT = (
+    r"CUDA (driver )?(error: )?out of memory|\[CUDA\]: out of memory|_STATUS_ALLOC_FAILED"
+)
+# The driver itself keeps about 1% of a GPU's memory.
+MAX_FOREIGN_MEMORY_SHARE = 0.05
+
 # Tried in order against an exception's type and message.
 PATTERNS: tuple[tuple[Status, str], ...] = (
     # The reference is withheld from every kernel, on every worker.
@@ -39,7 +46,7 @@ PATTERNS: tuple[tuple[Status, str], ...] = (
     ("unsupported", r"fatal error: (Python|cu|nccl|thrust|tvm)\S*: No such file"),
     ("illegal_address", r"illegal memory access|misaligned address|illegal address"),
     ("illegal_address", r"not supported on global/shared address space"),
-    ("out_of_memory", r"(?i)^MemoryError|out of memory|can't allocate memory"),
+    ("out_of_memory", r"(?i)^MemoryError|out of memory|can't allocate memory|_STATUS_ALLOC_FAILED"),
     ("resource_exceeded", r"No space left|File too large"),
     ("resource_exceeded", r"Resource temporarily unavailable|start new thread"),
     ("compile_error", r"^(Syntax|Indentation|Tab|Compilation|CppCompile|PTXAS)Error"),
@@ -64,6 +71,16 @@ def from_problem_exception(error: Exception, log: str) -> Verdict:
     if cause.status in ("unsupported", "out_of_memory"):
         return Verdict("unsupported", f"The problem cannot run here: {cause.reason}", log)
     return Verdict("invalid_reference", f"The problem's own code failed: {cause.reason}", log)
+
+
+def excuse_full_gpu(findings: Json, foreign_bytes: int, memory_bytes: int) -> Json:
+    """A kernel is not blamed for a lack of memory on a GPU that other programs were filling."""
+    is_crowded = foreign_bytes > MAX_FOREIGN_MEMORY_SHARE * memory_bytes
+    is_short = findings["status"] == "out_of_memory"
+    if not (is_crowded and is_short and re.search(GPU_MEMORY_FAULT, findings["reason"])):
+        return findings
+    reason = f"Other programs held {foreign_bytes / 2**30:.1f} GiB of this GPU's memory."
+    return findings | {"status": "unsupported", "reason": f"{reason} {findings['reason']}"}
 
 
 def from_exit(exit_code: int) -> Verdict:

@@ -62,7 +62,7 @@ class Rounds:
                 session.set_up(facts)
                 session.call_unchecked(self._casebook.draw(facts))
             except Verdict as verdict:
-                if verdict.status in CUT_OFF_STATUSES:
+                if verdict.status in (*CUT_OFF_STATUSES, "out_of_memory"):
                     raise
                 if not session.is_fit():
                     break
@@ -136,6 +136,8 @@ class Rounds:
         for cell in cells:
             with self._progress.blaming(cell):
                 session = self._session_of(cell.entrant)
+                if mode == "graph" and number == 1:
+                    self._require_process_to_lose(cell.entrant)
                 if mode == "device":
                     session.start_timer()
                 if cell.entrant.set_up_for != (cell.position, loop):
@@ -147,6 +149,13 @@ class Rounds:
         blaming, is_ranked = self._progress.blaming, self._job.is_ranked
         sampler = Sampler(self._oracle, self._plan, self._witness, blaming, loop, is_ranked)
         sampler.sample(sessions, partial(self._progress.tell, step, sampled=cells[0].position))
+
+    def _require_process_to_lose(self, entrant: Entrant) -> None:
+        """A failed capture may end its process, and the other modes need the rest of them."""
+        failures = [c.failure for c in self._progress.cells if c.entrant is entrant and c.failure]
+        has_failed = any(failure["status"] == "not_capturable" for failure in failures)
+        if has_failed and len(entrant.loaded) + len(entrant.unused) < self._plan.min_processes:
+            raise Verdict("unsupported", "It was not tried, after captures of other cases failed.")
 
     def add_eager_times(self) -> None:
         """What a Python loop pays for a call is context, so a failure here is no verdict."""

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from tests.helpers.judging import definition, tensor
+from tests.helpers.judging import definition, task, tensor
 
 ROWS, TOKENS = 16, 64
 SAMPLES = {"samples": tensor(ROWS, dtype="int64")}
@@ -87,6 +87,16 @@ def test_dropout_beside_an_output_that_is_not_random(judge, kernel, expected):
     reference = "def run(x):\n    return torch.dropout(x, 0.25, True), x * 2"
     outputs = {"dropped": tensor(128), "twice": tensor(128)}
     assert expected in judge(definition(reference, {"x": tensor(128)}, outputs), kernel)
+
+
+def test_a_checker_may_accept_a_large_samples_neighbour(judge):
+    problem = task("""
+        def generate_input(seed): return 2 * torch.randint(1 << 12, 1 << 20, [1])
+        def ref_kernel(first): return first + torch.randint(64, [1])
+        def check_implementation(first, output): return bool(first <= output < first + 64)
+    """)
+    assert judge(problem, lambda first: first + torch.randint(64, [1])) == "passed"
+    assert judge(problem, lambda first: first + 64).startswith("incorrect_numerical")
 
 
 def test_integers_beside_random_floats_stay_exact(judge):

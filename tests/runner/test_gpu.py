@@ -1,5 +1,7 @@
 """The CUDA back end, on a real NVIDIA GPU: `bin/test -m gpu`."""
 
+import subprocess
+import sys
 from dataclasses import replace
 from textwrap import dedent
 
@@ -138,6 +140,17 @@ def test_a_limit_is_named(runner, gpu, body, status):
     assert (result["status"], result["diagnosis"]["kind"]) == (status, status)
 
 
+def test_memory_that_another_program_holds_is_not_the_kernels_fault(runner, gpu):
+    take = f"torch.empty({gpu['memoryBytes'] * 6 // 10}, dtype=torch.uint8, device='cuda')"
+    command = [sys.executable, "-c", f"import torch; held = {take}; input('held\\n')"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        assert other.stdout.readline() == b"held\n"
+        source = f"import torch\ndef custom_kernel(data):\n    {take}\n"
+        result = runner.measure(kernel_of(source), addition(7), gpu)
+        other.communicate(b"\n")
+    assert (result["status"], result["reason"][:19]) == ("unsupported", "Other programs held")
+
+
 def test_each_mode_has_its_own_verdict_and_a_crash_spares_the_rivals(runner, gpu):
     bodies = {
         "plain": "pass",
@@ -155,6 +168,15 @@ def test_each_mode_has_its_own_verdict_and_a_crash_spares_the_rivals(runner, gpu
         ["passed", "passed", "not_capturable"],
         ["runtime_error"] * 3,
     ]
+
+
+def test_failed_captures_leave_the_other_modes_their_processes(runner, gpu):
+    rivals = [Rival("syncing", kernel_of(RMSNORM.format(body="torch.cuda.synchronize()"), "run"))]
+    contract = shipped_contract("rmsnorm")
+    problem = contract.problem([contract.case({"tokens": n, "hidden": 128}) for n in range(1, 6)])
+    (results,) = runner.bench(rivals, problem, gpu, ["device", "graph"])
+    assert [result["status"] for result in results[::2]] == ["passed"] * 5
+    assert [r["status"] for r in results[1::2]] == ["not_capturable"] * 2 + ["unsupported"] * 3
 
 
 def test_a_quick_check_has_a_rough_time_near_the_measured_one(runner, gpu):

@@ -107,13 +107,31 @@ def test_a_busy_missing_or_faulty_gpu_blames_neither_problem_nor_kernel(message)
     ("message", "of_problem"),
     [
         ("CUDA error: unspecified launch failure", "unsupported"),
-        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate`", "unsupported"),
         ("CUDA error: device-side assert triggered", "invalid_reference"),
     ],
 )
 def test_an_error_that_code_can_cause_still_counts_against_a_kernel(message, of_problem):
     assert failures.from_exception("RuntimeError", message).status == "runtime_error"
     assert failures.from_problem_exception(RuntimeError(message), "").status == of_problem
+
+
+@pytest.mark.parametrize(
+    ("message", "foreign_gib", "status"),
+    [
+        ("CUDA out of memory. Tried to allocate 64.00 MiB.", 1, "out_of_memory"),
+        ("CUDA out of memory. Tried to allocate 64.00 MiB.", 70, "unsupported"),
+        ("Triton Error [CUDA]: out of memory", 70, "unsupported"),
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate`", 1, "out_of_memory"),
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate`", 70, "unsupported"),
+        ("DefaultCPUAllocator: can't allocate memory", 70, "out_of_memory"),
+        ("CUDA error: device-side assert triggered", 70, "runtime_error"),
+    ],
+)
+def test_a_gpu_that_others_filled_is_not_the_kernels_fault(message, foreign_gib, status):
+    verdict = failures.from_exception("RuntimeError", message)
+    findings = {"status": verdict.status, "reason": verdict.reason}
+    found = failures.excuse_full_gpu(findings, foreign_gib << 30, 80 << 30)
+    assert (found["status"], message in found["reason"]) == (status, True)
 
 
 @pytest.mark.parametrize(
