@@ -10,15 +10,19 @@ from typing import Any
 
 from django.conf import settings
 from django.http import HttpRequest
-from django.template import Context, Engine, Template, Variable, VariableDoesNotExist, base
+from django.template import Context, Engine, Template, VariableDoesNotExist, base
 from django.template.backends.django import DjangoTemplates
+from django.template.defaulttags import IfNode
 from django.template.loader_tags import IncludeNode
 from django.template.loaders import filesystem
-from django.utils.safestring import SafeString
+from django.utils.safestring import SafeData, SafeString, mark_safe
+
+from api.http.links import one_script_prefix
 
 
 def render_quickly(name: str, context: Mapping[str, Any], request: HttpRequest) -> str:
-    return _engine().get_template(name).render(dict(context), request)
+    with one_script_prefix():
+        return _engine().get_template(name).render(dict(context), request)
 
 
 @cache
@@ -50,39 +54,66 @@ class Loader(filesystem.Loader):
 
 class _Parser(base.Parser):
     def compile_filter(self, token: str) -> base.FilterExpression:
-        expression = super().compile_filter(token)
-        if isinstance(expression.var, Variable) and expression.var.lookups:
-            expression.var = _Variable(str(expression.var))
-        return expression
+        usual = super().compile_filter(token)
+        return _Expression(token, self) if _Expression.covers(usual) else usual
 
     def extend_nodelist(self, nodelist: base.NodeList, node: base.Node, token: base.Token) -> None:
         if type(node) is base.VariableNode:
             node = _VariableNode(node.filter_expression)
+        elif type(node) is IfNode:
+            node = _IfNode(node.conditions_nodelists)
         elif type(node) is IncludeNode and not (node.template.is_var or node.isolated_context):
             node = _IncludeNode(node.template, extra_context=node.extra_context)
         super().extend_nodelist(nodelist, node, token)
 
 
-class _Variable(Variable):
-    def __init__(self, var: str) -> None:
-        super().__init__(var)
-        self._name, *self._keys = self.lookups or ()
+class _Expression(base.FilterExpression):
+    """A variable, with filters that take nothing but their value and constants."""
 
-    def resolve(self, context: Any) -> Any:
+    def __init__(self, token: str, parser: base.Parser) -> None:
+        super().__init__(token, parser)
+        self._name, *self._keys = self.var.lookups
+        self._filters = [
+            (function, [mark_safe(one) for _, one in given], getattr(function, "is_safe", False))
+            for function, given in self.filters
+        ]
+
+    @staticmethod
+    def covers(usual: base.FilterExpression) -> bool:
+        return bool(usual.is_var and usual.var.lookups) and not any(
+            any(is_variable for is_variable, _ in given)
+            or getattr(function, "needs_autoescape", False)
+            or getattr(function, "expects_localtime", False)
+            for function, given in usual.filters
+        )
+
+    def resolve(self, context: Any, ignore_failures: bool = False) -> Any:
+        name = self._name
         for scope in reversed(context.dicts):
-            if self._name in scope:
-                value = scope[self._name]
+            if name in scope:
+                value = scope[name]
                 break
         else:
-            raise VariableDoesNotExist("The context has no %s.", (self._name,))
+            return self._filtered(None if ignore_failures else "")
         for key in self._keys:
             if type(value) is dict and key in value:
                 value = value[key]
+            elif type(value) in (list, tuple) and key.isdecimal() and int(key) < len(value):
+                value = value[int(key)]
             elif value is None:
-                raise VariableDoesNotExist("None has no %s.", (key,))
+                return self._filtered(None if ignore_failures else "")
             else:
-                return super().resolve(context)
-        return super().resolve(context) if callable(value) else value
+                return super().resolve(context, ignore_failures)
+        if callable(value):
+            return super().resolve(context, ignore_failures)
+        return self._filtered(value) if self._filters else value
+
+    def _filtered(self, value: Any) -> Any:
+        for function, constants, keeps_safety in self._filters:
+            stays_safe = keeps_safety and isinstance(value, SafeData)
+            value = function(value, *constants)
+            value = mark_safe(value) if stays_safe else value
+        return value
 
 
 class _VariableNode(base.VariableNode):
@@ -97,6 +128,18 @@ class _VariableNode(base.VariableNode):
         return base.render_value_in_context(value, context)
 
 
+class _IfNode(IfNode):
+    def render_annotated(self, context: Any) -> str:
+        for condition, nodes in self.conditions_nodelists:
+            try:
+                holds = condition is None or condition.eval(context)
+            except VariableDoesNotExist:
+                continue
+            if holds:
+                return _rendered(nodes, context)
+        return ""
+
+
 class _IncludeNode(IncludeNode):
     """Gives a part no render state of its own, so it may not use `block` or `cycle`."""
 
@@ -105,6 +148,13 @@ class _IncludeNode(IncludeNode):
         values = {name: one.resolve(context) for name, one in self.extra_context.items()}
         context.dicts.append(values)
         try:
-            return str(part.nodelist.render(context))
+            return _rendered(part.nodelist, context)
         finally:
             context.dicts.pop()
+
+
+def _rendered(nodes: Any, context: Context) -> str:
+    text = ""
+    for node in nodes:
+        text += node.s if type(node) is base.TextNode else node.render_annotated(context)
+    return text

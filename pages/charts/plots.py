@@ -1,11 +1,10 @@
 """Lays out line charts: time against size, a record over time, and an author's progress."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise
+from typing import NamedTuple
 
-from django.urls import reverse
-
+from api.http.links import path_of
 from evidence.units import format_duration, format_value
 from pages.charts.scales import Scale
 from pages.links import page_of
@@ -16,8 +15,7 @@ TWO_DAYS_SECONDS = 172_800
 MIN_VALUE_RATIO = 1.25
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     x: float
     value: float
     title: str
@@ -33,7 +31,7 @@ def sweep_plot(sweep: Json) -> Json:
                 point["value"],
                 f"{one['implementation']['name']}: {format_value(point['value'], unit)} "
                 f"at {point['size']:,}",
-                reverse("run", args=[point["runId"]]),
+                path_of("run", point["runId"]),
             )
             for point in one["points"]
         ]
@@ -53,7 +51,7 @@ def rivals_plot(axis: str, lines: list[Json]) -> Json:
                 size,
                 outcome["medianNs"],
                 f"{line['name']}: {format_duration(outcome['medianNs'])} at {size:,}",
-                reverse("run", args=[outcome["runId"]]),
+                path_of("run", outcome["runId"]),
             )
             for size, outcome in line["points"]
         ]
@@ -95,7 +93,7 @@ def _step(x: float, step: Json) -> Point:
     title = f"{step['implementation']['name']}: {format_value(value['value'], value['unit'])}"
     if step["diffUrl"]:
         return Point(x, value["value"], f"{title}. See the diff.", page_of(step["diffUrl"]))
-    return Point(x, value["value"], title, reverse("run", args=[step["runId"]]))
+    return Point(x, value["value"], title, path_of("run", step["runId"]))
 
 
 def _plot(
@@ -110,15 +108,16 @@ def _plot(
     upward = Scale.over(point.value for points in series for point in points)
     upward = upward.at_least(MIN_VALUE_RATIO)
 
-    def place(point: Point) -> tuple[float, float]:
-        return across.percent(point.x), round(100 - upward.percent(point.value), 2)
-
-    def line(points: list[Point]) -> str:
-        corners = [place(point) for point in points]
+    def drawn(points: list[Point]) -> Json:
+        corners = [(across.percent(p.x), round(100 - upward.percent(p.value), 2)) for p in points]
+        dots = [
+            {"x": x, "y": y, "title": point.title, "url": point.url}
+            for (x, y), point in zip(corners, points, strict=True)
+        ]
         if is_stepped:
             turns = [((x, before), (x, y)) for (_, before), (x, y) in pairwise(corners)]
             corners = [corners[0], *(corner for turn in turns for corner in turn)]
-        return " ".join(f"{x},{y}" for x, y in corners)
+        return {"line": " ".join(f"{x},{y}" for x, y in corners), "points": dots}
 
     return {
         "title": title,
@@ -128,10 +127,7 @@ def _plot(
             (round(100 - upward.percent(value), 2), _value_label(value, unit))
             for value in upward.ticks()
         ],
-        "series": [
-            {"line": line(points), "points": [(*place(point), point) for point in points]}
-            for points in series
-        ],
+        "series": [drawn(points) for points in series],
     }
 
 

@@ -30,9 +30,8 @@ class Scale:
         return Scale(middle / math.sqrt(ratio), middle * math.sqrt(ratio))
 
     def percent(self, value: float) -> float:
-        low, high, place = map(
-            math.log if self.is_logarithmic else float, (self.low, self.high, value)
-        )
+        along = math.log if self.is_logarithmic else float
+        low, high, place = along(self.low), along(self.high), along(value)
         share = (place - low) / (high - low) if high > low else 0.5
         return round(100 * (MARGIN + share * (1 - 2 * MARGIN)), 2)
 

@@ -37,7 +37,7 @@ def test_a_record_holds_until_it_falls_and_each_step_leads_to_its_diff():
     plot = record_plot([step(21, 10, "/api/v1/diffs/a/b"), step(11, 100), step(1, 1000)])
     (series,) = plot["series"]
     assert series["line"] == "4.0,4.0 50.0,4.0 50.0,50.0 96.0,50.0 96.0,96.0"
-    assert [point.url for *_, point in series["points"][1:]] == [
+    assert [point["url"] for point in series["points"][1:]] == [
         f"/runs/{id_of('11')}",
         "/diffs/a/b",
     ]
@@ -47,7 +47,7 @@ def test_a_record_holds_until_it_falls_and_each_step_leads_to_its_diff():
 
 def test_half_a_percent_is_not_a_cliff():
     (series,) = progress_plot([step(2, 719.4), step(1, 722.1)], 2)["series"]
-    (_, before, _), (_, after, _) = series["points"]
+    before, after = (point["y"] for point in series["points"])
     assert 0 < after - before < 2
 
 

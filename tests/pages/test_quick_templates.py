@@ -19,6 +19,9 @@ SOURCE = (
     "{{ a }}|{{ a.b }}|{{ a.b.c|default:'none' }}|{{ a.0 }}|{{ a.items|length }}|{{ absent.b }}|"
     "{% if a.b is None %}null{% elif a.b %}true{% endif %}|{{ a|truncatechars:4 }}|"
     "{% for x in a.b|stringformat:'s' %}{{ forloop.counter }}{{ x }}{% endfor %}|"
+    "{{ a.1.b|upper }}|{{ a|lower|join:'<' }}|{{ a.b|default:a }}|"
+    "{% if absent|length %}x{% endif %}|"
+    "{% if a|default:absent %}y{% else %}n{% endif %}|{{ a|stringformat:'s' }}|"
     "{% with a=a.b %}{{ a }}{% endwith %}|{% autoescape off %}{{ a }}{% endautoescape %}"
 )
 TEXTS = st.text("a<>&'\"e\u0301", max_size=8)
