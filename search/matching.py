@@ -82,8 +82,8 @@ def match_operations(reading: Reading, among: Collection[int] | None = None) -> 
     return sorted(matches, key=lambda match: (-match.points, match.operation.slug))
 
 
-def _profiles(condition: Q) -> QuerySet[OperationProfile]:
-    profiles = OperationProfile.objects.filter(operation__in=Operation.objects.filter(condition))
+def _profiles(operations: Collection[int] | QuerySet[Operation]) -> QuerySet[OperationProfile]:
+    profiles = OperationProfile.objects.filter(operation__in=operations)
     cohorts = Cohort.objects.filter(workload__operation=OuterRef("pk"))
     sizes = cohorts.values("workload__operation").annotate(total=Sum("size")).values("total")
     return profiles_in_brief(profiles).annotate(ranked_runs=Subquery(sizes))
@@ -98,18 +98,12 @@ def profiles_in_brief(profiles: QuerySet[OperationProfile]) -> QuerySet[Operatio
 @remembered(attrgetter("operation_id"), max_rows=4096)
 @prepared
 def _profiles_among(operation_ids: Collection[int]) -> QuerySet[OperationProfile]:
-    return _profiles(Q(pk__in=operation_ids))
+    return _profiles(operation_ids)
 
 
 def _profiles_with_text(text: str) -> list[OperationProfile]:
-    found = batches(_with_text(text), LIST_LENGTHS[-1])
+    found = batches(OPERATION_TEXT.ids(text), LIST_LENGTHS[-1])
     return [profile for ids in found for profile in _profiles_among(ids)]
-
-
-@prepared
-def _with_text(text: str) -> QuerySet[Operation, int]:
-    having = Operation.objects.filter(pk__in=OPERATION_TEXT.matching(text))
-    return having.values_list("pk", flat=True)
 
 
 def in_batches(matches: Iterable[Match]) -> Iterator[list[int]]:
@@ -120,7 +114,7 @@ def in_batches(matches: Iterable[Match]) -> Iterator[list[int]]:
 def _candidates(condition: Q, terms: list[str]) -> list[OperationProfile]:
     """The words choose first, so that a filter only ever narrows what they found."""
     if not terms:
-        return list(_profiles(condition))
+        return list(_profiles(Operation.objects.filter(condition)))
     found = _called(terms)
     if not condition:
         return found

@@ -4,8 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Collection
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet, TextField, Value
+from django.db.models.functions import Cast, StrIndex
+from django.db.models.lookups import GreaterThan
 
+from catalog.db.json_lists import spellings
 from catalog.db.prepared import prepared
 from catalog.models import Skill, SkillProfile, SkillQuerySet
 from catalog.skills.files import is_taken_down
@@ -83,8 +86,15 @@ def _current_weights(terms: set[str]) -> dict[int, Weights]:
     """Of the skills that have any of these stems, or of all."""
     if not 0 < len(terms) <= MAX_FILTERED_TERMS:
         return dict(_weights(Skill.objects.all()))
-    holders = SkillProfile.objects.filter(weights__has_any_keys=sorted(terms))
-    return dict(_weights_among(list(holders.values_list("pk", flat=True))))
+    return dict(_weights_among(_holders(*(f"{key}:" for term in terms for key in spellings(term)))))
+
+
+@prepared
+def _holders(*keys: str) -> QuerySet[SkillProfile, int]:
+    """It looks in the JSON's text, since a look-up by key cannot be prepared."""
+    text = Cast("weights", TextField())
+    has_key = (GreaterThan(StrIndex(text, Value(key)), 0) for key in keys)
+    return SkillProfile.objects.filter(Q(*has_key, _connector=Q.OR)).values_list("pk", flat=True)
 
 
 def _weights(skills: SkillQuerySet) -> QuerySet[Skill, tuple[int, Weights]]:

@@ -6,6 +6,10 @@ from django.db.models import Q
 
 
 def lists(field: str, text: str) -> Q:
-    """Match rows whose list in `field` has `text`. Each database escapes it in its own way."""
-    spellings = (json.dumps(text, ensure_ascii=is_escaped) for is_escaped in (True, False))
-    return Q(*((f"{field}__icontains", one) for one in dict.fromkeys(spellings)), _connector=Q.OR)
+    """Match rows whose list in `field` has `text`."""
+    return Q(*((f"{field}__icontains", one) for one in spellings(text)), _connector=Q.OR)
+
+
+def spellings(text: str) -> list[str]:
+    """Return the text as it stands in stored JSON, which each database escapes in its own way."""
+    return list(dict.fromkeys([json.dumps(text), json.dumps(text, ensure_ascii=False)]))

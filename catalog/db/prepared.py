@@ -23,7 +23,7 @@ Arguments = ParamSpec("Arguments")
 Row = TypeVar("Row")
 
 # Lists are padded to one of these, so that few statements serve all lengths.
-LIST_LENGTHS = (0, 1, 8, 64, 256, 2048)
+LIST_LENGTHS = (0, 1, 8, 64, 256, 512, 2048)
 # No row has such a key, and every integer column could hold it.
 FIRST_STAND_IN = 2_100_000_000
 STAND_INS: dict[type, Callable[[int], Any]] = {

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from django.db import connection
 from django.db.models.expressions import RawSQL
 
+from catalog.db.statements import fetch_all
+
 
 def settle_index(name: str) -> None:
     """Merge a GIN index's new entries after writes, or PostgreSQL scans the table instead."""
@@ -40,6 +42,11 @@ class TextIndex:
     def having(self, terms: list[str], *, last_is_prefix: bool = False) -> RawSQL:
         """Return a subquery of the ids that have these terms."""
         return self.matching(text_query(terms, last_is_prefix=last_is_prefix))
+
+    def ids(self, query: str) -> list[int]:
+        """Return the ids that `matching` would."""
+        subquery = self.matching(query)
+        return [pk for (pk,) in fetch_all(subquery.sql, subquery.params)]
 
     def matching(self, query: str) -> RawSQL:
         """Return a subquery of the ids that match a query from `text_query`."""

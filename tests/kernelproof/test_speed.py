@@ -55,7 +55,7 @@ def test_a_first_hit_takes_as_many_queries_whatever_the_catalog_holds(load, clie
 
 
 @pytest.mark.parametrize("path", QUERIES_BY_PATH)
-def test_a_warm_process_builds_next_to_no_sql(catalog, client, monkeypatch, path):
+def test_a_warm_process_builds_no_sql(catalog, client, monkeypatch, path):
     client.get(path)
     built, as_sql = [], SQLCompiler.as_sql
 
@@ -65,7 +65,7 @@ def test_a_warm_process_builds_next_to_no_sql(catalog, client, monkeypatch, path
 
     monkeypatch.setattr(SQLCompiler, "as_sql", noted)
     assert client.get(path).status_code == 200
-    assert built == (["SkillProfile"] if "search" in path else [])
+    assert built == []
 
 
 def test_adding_a_run_writes_only_to_its_own_cohort(load):
