@@ -43,7 +43,8 @@ def is_same_case(ours: Json, theirs: Json) -> bool:
 
 def sizes_of(axes: Json) -> dict[str, int]:
     sizes = {name.lower(): size for name, size in axes.items() if type(size) is int}
-    return {name: size for name, size in sizes.items() if name != "seed"}
+    sizes.pop("seed", None)
+    return sizes
 
 
 def constant_axes(operation: Operation) -> dict[str, int]:

@@ -48,7 +48,9 @@ class Loader(filesystem.Loader):
         found, engine = super().get_template(template_name, skip), self.engine
         tokens = base.Lexer(found.source).tokenize()
         parser = _Parser(tokens, engine.template_libraries, engine.template_builtins, found.origin)
-        found.nodelist = parser.parse()
+        found.nodelist = nodes = parser.parse()
+        # `extends` asks its parent for its blocks on every page.
+        vars(nodes)["get_nodes_by_type"] = cache(nodes.get_nodes_by_type)
         return found
 
 

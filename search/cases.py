@@ -108,8 +108,15 @@ def measured_cases(
 
 @remembered(attrgetter("operation_id"), max_rows=2048)
 def _timed(operation_ids: Collection[int]) -> list[Timed]:
+    found: list[Timed] = []
+    # A suite may have dozens of cases, and a cohort for each GPU.
+    by_workload: dict[tuple[int, str], list[Timed]] = {}
     cohorts = _timed_cohorts(operation_ids)
-    found = [timed for cohort in cohorts for timed in _cases_of(cohort)]
+    for cohort in cohorts:
+        if alike := by_workload.get(key := (cohort.workload_id, cohort.profile)):
+            found += (Timed(cohort, *timed[1:]) for timed in alike)
+        else:
+            found += by_workload.setdefault(key, list(_cases_of(cohort)))
     # A manifest is most of what would be remembered. Without it, the field is a deferred one.
     for cohort in cohorts:
         vars(cohort.workload).pop("manifest", None)

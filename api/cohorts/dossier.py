@@ -79,7 +79,7 @@ def ranking_and_history(
         first = _first(cohort.pk, count=limit + 1)
         page, next_cursor = cursors.page_among(first, FASTEST_FIRST, limit)
     history = record_histories([cohort.pk])[cohort.pk]
-    steps = Steps.among(history[: MAX_HISTORY_STEPS + 1])
+    steps = Steps.among(history[: MAX_HISTORY_STEPS + 1], page)
     ranking: schema.Ranking = {
         "records": parts.result_rows(page),
         "nextCursor": next_cursor,

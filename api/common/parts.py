@@ -204,7 +204,7 @@ def caveats(run: Run) -> list[str]:
 
 
 def run_facts(run: Run, *, is_served: bool) -> schema.RunFacts:
-    implementation = run.implementation
+    implementation, doubts = run.implementation, objections(run)
     return {
         "runId": str(run.public_id),
         "implementation": named(implementation),
@@ -217,8 +217,8 @@ def run_facts(run: Run, *, is_served: bool) -> schema.RunFacts:
         "tiedWithPrevious": run.standing.is_tied_with_previous,
         "sourceAvailable": is_served,
         "license": license_facts(implementation),
-        "disputed": bool(objections(run)),
-        "doubts": objections(run),
+        "disputed": bool(doubts),
+        "doubts": doubts,
     }
 
 

@@ -18,8 +18,11 @@ class Steps:
     served: set[int]
 
     @classmethod
-    def among(cls, run_ids: Iterable[int]) -> "Steps":
-        runs = {run.pk: run for run in _in_brief(set(run_ids))}
+    def among(cls, run_ids: Iterable[int], loaded: Iterable[Run] = ()) -> "Steps":
+        """`loaded` are runs from `for_rows`, which need not be read again."""
+        wanted = set(run_ids)
+        runs = {run.pk: run for run in loaded if run.pk in wanted}
+        runs |= {run.pk: run for run in _in_brief(wanted - runs.keys())}
         return cls(runs, served_implementation_ids(run.implementation_id for run in runs.values()))
 
     @property

@@ -42,8 +42,9 @@ class Subject:
     ) -> None:
         self.operation, self._others = operation, reads.others(operation.pk)
         self.ids = ids = [one.pk for one in (operation, *self._others)]
-        self._workload_ids = reads.workload_ids(ids)
-        self.cohort_counts = dict(reads.cohorts_by_workload(ids))
+        counts = dict(reads.cohorts_by_workload(ids))
+        self._workload_ids = list(counts)
+        self.cohort_counts = {pk: count for pk, count in counts.items() if count}
         self._cohort, chosen = _selection(operation.pk, ids, cohort_key, workload)
         self.workload = chosen or next(iter(reads.workloads_by_key(self._workload_ids[:1])), None)
         self._is_asked_for = bool(cohort_key or workload)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import Case, Count, Exists, OuterRef, QuerySet, Subquery, Sum, When
+from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, Subquery, Sum, When
 
 from api.cohorts.dossier import TIER
 from api.common import parts
@@ -63,8 +63,10 @@ def aliases(own_id: int) -> QuerySet[OperationAlias, str]:
 
 
 @prepared
-def workload_ids(ids: Ids) -> QuerySet[Workload, int]:
-    return workloads(ids).order_by("pk").values_list("pk", flat=True)
+def cohorts_by_workload(ids: Ids) -> QuerySet[Workload, tuple[int, int]]:
+    """Return each workload's key, with the number of its cohorts that have a ranking."""
+    ranked = Count("cohorts", filter=Q(cohorts__size__gt=0))
+    return workloads(ids).order_by("pk").values_list("pk").annotate(ranked=ranked)
 
 
 @prepared
@@ -75,11 +77,6 @@ def workloads_by_key(keys: Ids) -> QuerySet[Workload]:
 @prepared
 def workload_labels(keys: Ids) -> QuerySet[Workload, tuple[int, UUID, str]]:
     return Workload.objects.filter(pk__in=keys).values_list("pk", "public_id", "label")
-
-
-@prepared
-def cohorts_by_workload(ids: Ids) -> QuerySet[Cohort, tuple[int, int]]:
-    return _ranked(ids).values_list("workload").annotate(Count("pk"))
 
 
 @prepared

@@ -14,7 +14,7 @@ COLUMNS = {
     "cohort__workload__": "label",
     "cohort__workload__operation__": "name slug",
     "implementation__": "name slug operation revision lineage language framework is_baseline "
-    "is_model_written install_kind install_command license_declared license_concluded",
+    "upstream is_model_written install_kind install_command license_declared license_concluded",
     "implementation__project__": "name slug",
     "upstream__": "slug name kind url license policy",
 }

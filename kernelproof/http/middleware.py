@@ -95,7 +95,7 @@ class CompressText(GZipMiddleware):
     ) -> HttpResponseBase:
         if not _is_whole_text(response):
             return response
-        if REFUSES_GZIP.search(request.headers.get("Accept-Encoding", "")):
+        if REFUSES_GZIP.search(request.META.get("HTTP_ACCEPT_ENCODING", "")):
             return response
         return super().process_response(request, response)
 

@@ -22,7 +22,7 @@ from tests.helpers.installation import ROOT
 QUERIES_BY_PATH = {
     "/api/v1/implementations/add-2": 16,
     "/implementations/add-2": 27,
-    "/operations/gpumode-add": 25,
+    "/operations/gpumode-add": 23,
     "/api/v1/search?q=add": 29,
 }
 
