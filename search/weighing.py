@@ -9,8 +9,8 @@ from django.db.models import QuerySet
 from catalog.db.prepared import prepared
 from catalog.db.remembered import remembered
 from catalog.hardware import card_of
-from evidence.models import Run, RunQuerySet
-from evidence.ranking.records import record_holders
+from evidence.models import Run
+from evidence.ranking.records import holders_in_brief
 from evidence.units import NANOSECONDS_PER, format_duration, plural
 from runner.result import blames_kernel
 from search.cases import Case
@@ -91,9 +91,8 @@ def _believed_runs(cohort_ids: Collection[int]) -> QuerySet[Run, Any]:
 
 
 @remembered(attrgetter("cohort_id"), max_rows=1024)
-@prepared
-def _leaders(cohort_ids: Collection[int]) -> RunQuerySet:
-    return record_holders(cohort_ids).in_brief()
+def _leaders(cohort_ids: Collection[int]) -> list[Run]:
+    return holders_in_brief(cohort_ids)
 
 
 @prepared

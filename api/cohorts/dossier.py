@@ -1,6 +1,6 @@
 """Builds one cohort's ranking and record history, and lists of cohorts."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from django.db.models import Case, Count, QuerySet, Sum, When
@@ -15,7 +15,7 @@ from api.http.errors import not_found
 from catalog.db.prepared import prepared
 from catalog.models import Workload, known_as
 from evidence.models import CPU_VENDOR, Cohort, Run, RunQuerySet
-from evidence.ranking.records import record_histories, record_holders
+from evidence.ranking.records import holders_in_brief, record_histories, record_holders
 from evidence.ranking.rows import for_rows
 from evidence.units import MEMORY_UNIT
 
@@ -129,12 +129,7 @@ def workloads_named(reference: str) -> QuerySet[Workload]:
 
 
 def heads_of(cohorts: Iterable[Cohort]) -> dict[int, Run]:
-    return {run.cohort_id: run for run in _heads([cohort.pk for cohort in cohorts])}
-
-
-@prepared
-def _heads(cohort_ids: Collection[int]) -> RunQuerySet:
-    return record_holders(cohort_ids).in_brief()
+    return {run.cohort_id: run for run in holders_in_brief([cohort.pk for cohort in cohorts])}
 
 
 def cohort_option(cohort: Cohort, head: Run | None) -> schema.ListedCohort:

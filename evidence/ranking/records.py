@@ -15,6 +15,11 @@ def record_holders(cohorts: QuerySet[Cohort] | Collection[int]) -> RunQuerySet:
     return Run.objects.filter(pk__in=leaders.values("run"))
 
 
+@prepared
+def holders_in_brief(cohort_ids: Collection[int]) -> RunQuerySet:
+    return record_holders(cohort_ids).in_brief()
+
+
 def record_histories(cohort_ids: Collection[int]) -> dict[int, list[int]]:
     """Return, by cohort, each run that was the fastest when it was observed, newest first."""
     histories: dict[int, list[int]] = defaultdict(list)

@@ -131,7 +131,7 @@ def test_a_skill_and_its_librarys_kernels_link_to_each_other(command, client, tm
 def test_skills_are_found_by_their_words_and_by_each_other(catalog, command, client, tmp_path):
     descriptions = {
         "one/debug-crash": "Debugging CUDA crashes with logs",
-        "one/tune": "Profiling cuTile launches",
+        "one/tune": "Profiling cuTile launches 内核",
         "two/sanitize": "Finds the cause of a CUDA crash",
     }
     for path, description in descriptions.items():
@@ -142,6 +142,7 @@ def test_skills_are_found_by_their_words_and_by_each_other(catalog, command, cli
         "how do I debug a CUDA crash": ["debug-crash", "sanitize"],
         "cuda crash -logs": ["sanitize"],
         "profile cutile": ["tune"],
+        "内核": ["tune"],
         "skills": ["debug-crash", "sanitize", "tune"],
         "add": [],
         "": [],
