@@ -12,7 +12,6 @@ from runner.sampling import summarise
 
 KERNELS = sorted(settings.STARTER_DIR.glob("*/kernels/*.py"))
 RESULTS = sorted(settings.STARTER_DIR.glob("*/results/*.json"))
-NOT_MEASURED = {"starter-rmsnorm-torch-v2"}
 
 
 def test_every_kernel_loads_with_a_reproducible_rank_and_loading_again_adds_nothing(db, client):
@@ -21,9 +20,9 @@ def test_every_kernel_loads_with_a_reproducible_rank_and_loading_again_adds_noth
     assert Implementation.objects.count() == len(KERNELS)
     ranked = Standing.objects.filter(level="reproducible").exclude(rank=None)
     unranked = Implementation.objects.exclude(pk__in=ranked.values("run__implementation"))
-    assert {kernel.slug for kernel in unranked} == NOT_MEASURED
+    assert not unranked.exists()
     assert not any(load_starter(settings.STARTER_DIR).added.values())
-    assert client.get("/").text.count(">reproducible<") == 6
+    assert client.get("/").text.count(">reproducible<") == 7
     page = client.get(f"/runs/{ranked.first().run.public_id}").text
     assert "MHz" in page
     assert "too short for the judge" in page
