@@ -6,7 +6,7 @@ from itertools import groupby
 
 from authoring.bench import Contest
 from catalog.contracts import BASELINE_LIBRARY
-from evidence.ranking.policy import Entry, rank_cohort
+from evidence.ranking.policy import FAILED_EARLIER, WRONG_ANSWERS, Entry, rank_cohort
 from evidence.units import format_duration, format_margin
 from runner.result import Result
 from runner.spec import MODES, Json, Mode
@@ -65,6 +65,7 @@ def ranked(rows: list[Json], cases: list[Json]) -> list[Json]:
     def cohort_of(row: Json) -> tuple[int, int]:
         return cases.index(row["case"]), MODES.index(row["mode"])
 
+    _flag_wrong_in_another_mode(rows)
     ordered = []
     for _, group in groupby(sorted(rows, key=cohort_of), key=cohort_of):
         cohort = sorted(group, key=lambda row: row["medianNs"] or float("inf"))
@@ -79,6 +80,14 @@ def ranked(rows: list[Json], cases: list[Json]) -> list[Json]:
                 row["gainOverPytorch"] = round(min(baselines_ns) / row["medianNs"], 3)
         ordered += [*counted, *(row for row in cohort if not row["rank"])]
     return ordered
+
+
+def _flag_wrong_in_another_mode(rows: list[Json]) -> None:
+    wrong = [(row["kernel"], row["case"]) for row in rows if row["status"] in WRONG_ANSWERS]
+    for row in rows:
+        if row["status"] == "passed" and (row["kernel"], row["case"]) in wrong:
+            row["flags"] = [*row["flags"], FAILED_EARLIER.lower()]
+            row["reason"] = "It gave a wrong answer to this case in another mode."
 
 
 def table_lines(rows: list[Json]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from datetime import datetime
 from runner.sampling import MAX_HALF_WIDTH
 
 # Raise this when the same runs would get other places. Stored ones then follow by themselves.
-RANKING_VERSION = 4
+RANKING_VERSION = 5
 
 LEVELS = ("reported", "reproducible", "verified", "replicated")
 # Two cards of one model differ by a percent or two.
@@ -28,13 +28,15 @@ EXPLANATIONS = {
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """A verdict of our workers against a run's kernel, on the same problem, GPU model and mode."""
+    """A verdict of our runner against a run's kernel, on the same problem and GPU model."""
 
     status: str
     observed_at: datetime
     protocol_version: int
     # Whether the run that it bears on was judged by a later version of the protocol.
     is_by_older_judge: bool = False
+    # Whether the kernel calls a library, and that run had another release of it.
+    is_of_other_release: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +117,10 @@ def _exclusions(entry: Entry) -> list[str]:
     ]
     has_failed_later = any(one.observed_at > entry.observed_at for one in failures)
     # Or a kernel with a race could be measured until it got lucky.
-    was_wrong = any(one.status in WRONG_ANSWERS and not one.is_by_older_judge for one in failures)
+    was_wrong = any(
+        one.status in WRONG_ANSWERS and not (one.is_by_older_judge or one.is_of_other_release)
+        for one in failures
+    )
     # An upstream's interval means what that upstream chose, so only our runner's is judged.
     is_from_runner = entry.has_raw_samples or entry.measured_on is not None
     reasons = {

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from authoring.bench_report import ranked, result_row
 from mirror.readers.contract_folder import shipped_contract
 from runner.spec import Entry, Kernel, Rival
+from tests.helpers.contracts import made_up
 
 NORM = "(x.float() * torch.rsqrt(x.float().square().mean(-1, keepdim=True) + eps) * {}).to(x.dtype)"
 KERNELS = {
@@ -57,6 +59,16 @@ def test_each_kernel_case_and_mode_gets_its_own_verdict(installation):
     assert all((row["medianNs"] is not None) == (row["status"] == "passed") for row in rows)
     (saved,) = (installation.folder / "out/rmsnorm/results").iterdir()
     assert len(saved.read_text().splitlines()) == 7 * 2 * 2
+
+
+def test_a_wrong_answer_unranks_its_case_in_every_mode():
+    outcomes = [(SMALL, "incorrect_numerical"), (SMALL, 4000, "eager"), (LARGER, 9000, "eager")]
+    results = [made_up(shipped_contract("rmsnorm"), "liger", *one) for one in outcomes]
+    rows = ranked(
+        [result_row("rmsnorm", "liger", "liger", one) for one in results], [SMALL, LARGER]
+    )
+    assert [row["rank"] for row in rows] == [None, None, 1]
+    assert "wrong answer to this case in another mode" in rows[1]["reason"]
 
 
 def test_a_kernel_cannot_see_a_rivals_processes_or_files(runner):

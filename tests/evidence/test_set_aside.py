@@ -113,7 +113,7 @@ def test_a_later_failure_unseats_a_kernel_until_it_is_retracted(sent, judge, rea
     passed = judge(score={"valueNs": 900, "lowNs": 899, "highNs": 901})
     judge("unsupported")
     judge("incorrect_numerical", device={"name": "NVIDIA B200"})
-    judge("incorrect_numerical", protocol={"mode": "graph"})
+    judge("timeout", protocol={"mode": "graph"})
     assert (read(passed)[0]["cohort"]["rank"], recommended()) == (1, True)
 
     failed = judge("incorrect_numerical", protocol={"version": 2})
