@@ -78,8 +78,10 @@ def _across_cohorts(cohort: Cohort) -> Sweep | None:
     cases = {pk: case for pk, dtypes, manifest in rows if (case := _case(manifest["spec"], dtypes))}
     if cohort.pk not in cases or (line := _longest(_lines_through(cohort.pk, cases))) is None:
         return None
-    front = _front_runners(list(line.sizes_by_case))
-    cohort_ids = _under_one_protocol(cohort, front)
+    # Our summary names the whole protocol. An upstream's may not, so its manifests must agree.
+    is_ours = cohort.profile == Cohort.Profile.OURS
+    front = _front_runners(list(line.sizes_by_case), with_manifest=not is_ours)
+    cohort_ids = {run["cohort"] for run in front} if is_ours else _under_one_protocol(cohort, front)
     merit: Counter[int] = Counter()
     for run in front:
         if run["cohort"] in cohort_ids:
@@ -157,22 +159,19 @@ def _longest(lines: Iterable[Line]) -> Line | None:
 
 
 @prepared
-def _front_runners(cohort_ids: Collection[int]) -> QuerySet[Run, Any]:
+def _front_runners(cohort_ids: Collection[int], *, with_manifest: bool) -> QuerySet[Run, Any]:
     places = Standing.objects.filter(cohort__in=cohort_ids)
     near_top = places.filter(rank__lte=MAX_SERIES).order_by("rank").values("run")
     runs = Run.objects.believed().filter(
         Q(pk__in=places.filter(is_leader=True).values("run"))
         | Q(pk__in=near_top[: MAX_SERIES * MAX_SIZES])
     )
-    fields = ("cohort", "implementation", "standing__is_leader", "manifest")
+    fields = ("cohort", "implementation", "standing__is_leader", *["manifest"] * with_manifest)
     rows: QuerySet[Run, Any] = runs.order_by("standing__rank", "pk").values(*fields)
     return rows
 
 
 def _under_one_protocol(anchor: Cohort, runs: list[Any]) -> set[int]:
-    """Our summary names the whole protocol. An upstream's may not, so its manifests must agree."""
-    if anchor.profile == Cohort.Profile.OURS:
-        return {run["cohort"] for run in runs}
     conditions = [
         (run["cohort"], [run["manifest"][part]["spec"] for part in ("protocol", "environment")])
         for run in runs

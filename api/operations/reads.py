@@ -5,12 +5,14 @@ from datetime import datetime
 from uuid import UUID
 
 from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, Subquery, Sum, When
+from django.db.models.lookups import In
 
 from api.cohorts.dossier import TIER
 from api.common import parts
 from api.common.scope import ranked_cohorts
 from api.implementations.listing import NEWEST_FIRST, is_latest, places_in
 from catalog.db.prepared import prepared
+from catalog.db.unindexed import unindexed_text
 from catalog.indexes.operations import equivalents
 from catalog.models import Implementation, Operation, OperationAlias, Workload
 from evidence.models import Cohort, CohortQuerySet, Run, RunQuerySet, Standing
@@ -166,6 +168,7 @@ def our_cohort_ids(own_id: int) -> QuerySet[Cohort, int]:
 def problems_fault(cohort_ids: Ids) -> RunQuerySet:
     """Return the latest run that tells of the problem's soundness, unless it passed."""
     faults = ["weak_workload", "invalid_reference"]
-    telling = Run.objects.filter(cohort__in=cohort_ids, status__in=["passed", *faults])
+    tells = In(unindexed_text("status"), ["passed", *faults])
+    telling = Run.objects.filter(tells, cohort__in=cohort_ids)
     latest = Run.objects.filter(pk=Subquery(telling.order_by("-observed_at").values("pk")[:1]))
     return latest.filter(status__in=faults).with_context()

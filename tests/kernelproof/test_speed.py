@@ -16,6 +16,7 @@ from catalog.db.batches import KEYS_PER_BATCH
 from catalog.models import Implementation, Operation
 from evidence.doubts.scope import reported_runs
 from evidence.models import Cohort, Run, Standing
+from tests.helpers.contracts import load_rmsnorm
 from tests.helpers.exports import FAST_SOURCE, SLOW_SOURCE, Export, small_export
 from tests.helpers.installation import ROOT
 
@@ -66,6 +67,19 @@ def test_a_warm_process_builds_no_sql(catalog, client, monkeypatch, path):
     monkeypatch.setattr(SQLCompiler, "as_sql", noted)
     assert client.get(path).status_code == 200
     assert built == []
+
+
+@pytest.mark.embedded
+def test_no_busy_read_finds_its_runs_by_status(catalog, client, tmp_path):
+    """Nearly every run has passed, so that index would lead through the whole catalog."""
+    load_rmsnorm(tmp_path)
+    (by_status,) = (index.name for index in Run._meta.indexes if index.fields[0] == "status")
+    for path in (*QUERIES_BY_PATH, "/contracts/rmsnorm", "/operations/contract-rmsnorm"):
+        with CaptureQueriesContext(connection) as queries:
+            assert client.get(path).status_code == 200
+        for sql in [query["sql"] for query in queries]:
+            plan = connection.connection.execute(f"EXPLAIN QUERY PLAN {sql}").fetchall()
+            assert by_status not in str(plan), sql
 
 
 def test_adding_a_run_writes_only_to_its_own_cohort(load):
