@@ -24,8 +24,8 @@ TOOLCHAINS = {
     "nvcc": "CUDA kernels need the CUDA toolkit of PyTorch's major version, and a host compiler "
     "that it supports. Set CUDA_HOME to it.",
     "triton": "Triton kernels need it: `pip install triton` with the runner's Python.",
-    "cutile": "cuTile kernels need it: `pip install 'cuda-tile[tileiras]'` with the runner's "
-    "Python.",
+    "cutile": "cuTile kernels need it: `pip install cuda-tile nvidia-cuda-tileiras` with the "
+    "runner's Python.",
     "tvm-ffi": "Solutions with that binding need it: `pip install apache-tvm-ffi` with the "
     "runner's Python.",
 }

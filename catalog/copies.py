@@ -172,7 +172,7 @@ def requirements_of(dossier: Dossier) -> list[str]:
         dossier.across_versions, key=lambda one: ("driver" in one.versions, one.observed_at)
     )
     versions = stacks[-1].versions if stacks else {}
-    return [pinned(one, versions.get(one.partition("[")[0], "")) for one in dossier.usage.packages]
+    return [pinned(one, versions.get(one, "")) for one in dossier.usage.packages]
 
 
 def pinned(package: str, version: str) -> str:

@@ -45,7 +45,8 @@ libraries:
     module: tilegym
     license: MIT
     url: https://github.com/NVIDIA/TileGym
-    install: "'tilegym[tileiras]'"
+    # Its `tileiras` extra wants another `cuda-toolkit` than PyTorch 2.11 does, and pip refuses both.
+    install: tilegym nvidia-cuda-tileiras
   # Our own kernels. Each adapter is the whole kernel, and needs only Triton.
   kernelproof:
     title: Kernelproof

@@ -22,12 +22,13 @@ from runner.spec import NATIVE_SUFFIXES, REFERENCE_FILE, Kernel, Problem
 IMPORT = re.compile(rb"^(?:from +(\w[\w.]*) +import +\(?(\w*)|import +(\w[\w., ]*))", re.MULTILINE)
 # A module's name is never taken for its package's, since anyone may publish under a free name.
 PACKAGES = {
-    **{name: name for name in ("einops", "helion", "numpy", "tilelang", "torch", "triton")},
-    "cuda.bindings": "cuda-bindings",
-    "cuda.tile": "cuda-tile[tileiras]",
-    "cutlass": "nvidia-cutlass-dsl",
-    "tvm_ffi": "apache-tvm-ffi",
-    "yaml": "pyyaml",
+    **{name: [name] for name in ("einops", "helion", "numpy", "tilelang", "torch", "triton")},
+    "cuda.bindings": ["cuda-bindings"],
+    # The `tileiras` extra would pin a `cuda-toolkit` that PyTorch may not accept.
+    "cuda.tile": ["cuda-tile", "nvidia-cuda-tileiras"],
+    "cutlass": ["nvidia-cutlass-dsl"],
+    "tvm_ffi": ["apache-tvm-ffi"],
+    "yaml": ["pyyaml"],
 }
 BUILD_PACKAGES = {"torch": ["ninja", "setuptools"], "tvm-ffi": ["apache-tvm-ffi", "ninja"]}
 
@@ -84,8 +85,8 @@ def _add_needs(usage: schema.Usage, kernel: Kernel, problem: Problem | None) -> 
     unknown = set()
     for module in _imports(files):
         top, two = module.partition(".")[0], ".".join(module.split(".")[:2])
-        if package := _packages().get(two) or _packages().get(top):
-            packages.add(package)
+        if needed := _packages().get(two) or _packages().get(top):
+            packages.update(needed)
         elif top not in own and top not in sys.stdlib_module_names:
             unknown.add(top)
     usage["packages"], usage["unknownImports"] = sorted(packages), sorted(unknown)
@@ -119,6 +120,6 @@ def _files_of(modules: set[str], paths: Iterable[str]) -> list[str]:
 
 
 @cache
-def _packages() -> dict[str, str]:
+def _packages() -> dict[str, list[str]]:
     libraries = read_libraries().values()
-    return {one.module: (one.install or one.package).strip("'") for one in libraries} | PACKAGES
+    return {one.module: (one.install or one.package).split() for one in libraries} | PACKAGES

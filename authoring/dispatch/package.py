@@ -18,7 +18,7 @@ from catalog.identity import json_digest
 from runner.spec import Json, content_digest
 
 PROVENANCE_NAME, NOTICE_NAME = f"dispatch{SUFFIX}", f"dispatch{NOTICE_SUFFIX}"
-REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w,.-]+\])?(==[\w.!]+)?", re.ASCII)
+REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]*(==[\w.!]+)?", re.ASCII)
 
 
 def write_package(folder: Path, tables: Sequence[Table], mode: str, api_url: str) -> Json:
@@ -55,25 +55,26 @@ def report_lines(report: Json) -> list[str]:
 def _requirements(kernels: Sequence[Kernel]) -> tuple[list[str], list[str]]:
     """Pin each package to the version that was measured, or to the latest of several."""
     versions: dict[str, set[str]] = defaultdict(set, torch=set())
-    extras: dict[str, str] = {}
     for kernel in kernels:
         library, measured = kernel.listed["library"], kernel.listed["versions"]
         # PyTorch brings the Triton that suits it.
-        packages = {"torch", library["package"]} if library else {"torch", *measured} - {"driver"}
-        for package in packages:
+        named = _installed_by(library["install"]) if library else measured.keys() - {"driver"}
+        for package in {"torch", *named}:
             # A suffix such as +cu130 names a build, which the usual index does not have.
             versions[package] |= {measured.get(package, "").partition("+")[0]} - {""}
-        if library and (named := re.search(r"\[.*?\]", library["install"])):
-            extras[library["package"]] = named[0]
     lines, notes = [], []
     for package, found in sorted(versions.items()):
         ordered = sorted(found, key=lambda one: [int(n) for n in re.findall(r"\d{1,9}", one)])
-        lines.append(package + extras.get(package, "") + (f"=={ordered[-1]}" if found else ""))
+        lines.append(f"{package}=={ordered[-1]}" if found else package)
         if not REQUIREMENT.fullmatch(lines[-1]):
             raise InputError(f"The server names a requirement {lines[-1]!r}, which is not one.")
         if len(found) > 1:
             notes.append(f"Kernels were measured with {package} {' and '.join(ordered)}.")
     return lines, notes
+
+
+def _installed_by(install_line: str) -> list[str]:
+    return install_line.removeprefix("pip install ").split()
 
 
 def _notice(kernels: Sequence[Kernel]) -> bytes:

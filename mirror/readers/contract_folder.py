@@ -35,7 +35,7 @@ class Library(Strict, frozen=True):
     module: str
     license: str
     url: str
-    # What follows `pip install`, where that is more than the package.
+    # The names that follow `pip install`, where the package alone is not enough.
     install: str | None = None
 
     @property

@@ -37,7 +37,7 @@ def test_workers_bench_a_new_shape_and_the_runs_are_stored(installation):
 
     done = site.run("measure", "rmsnorm-tilegym", "--device", "cpu", "--wait", "--json")
     assert (done.returncode, json.loads(done.stdout)["status"]) == (1, "unsupported")
-    assert "pip install 'tilegym" in done.stderr
+    assert "pip install tilegym nvidia-cuda-tileiras" in done.stderr
     assert site.get("/submissions/rmsnorm-tilegym").text.count("Every case and mode") == 1
 
 

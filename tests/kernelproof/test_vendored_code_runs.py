@@ -84,7 +84,7 @@ def test_what_a_copy_cannot_bring_is_named(command, api, submit, tmp_path):
     slug = submit("fast", "import triton.language as tl, acme\nfrom cuda import tile\n" + KERNEL)
     Problem.objects.update(terms=None)
     outcome = command("vendor", slug, tmp_path / "copy", *api)
-    assert outcome["requirements"] == ["cuda-tile[tileiras]", "torch", "triton"]
+    assert outcome["requirements"] == ["cuda-tile", "nvidia-cuda-tileiras", "torch", "triton"]
     assert outcome["example"] is None
     assert "It imports acme, task, which" in outcome["warnings"][0]
 
@@ -98,7 +98,7 @@ def test_requirements_have_the_versions_of_the_latest_run(command, client, api, 
     write_results(contract, results)
     load_contracts(tmp_path / "contracts")
     for slug, expected in {
-        "rmsnorm-tilegym": ["tilegym[tileiras]==1.1", "torch==2.11.0"],
+        "rmsnorm-tilegym": ["nvidia-cuda-tileiras", "tilegym==1.1", "torch==2.11.0"],
         "rmsnorm-liger": ["liger-kernel==2.0", "torch==2.11.0"],
         "rmsnorm-fla": ["fla-core", "torch"],
     }.items():
