@@ -134,7 +134,7 @@ class Runner:
         if cache_key and self._cache_dir:
             facts = [cache_key, device["name"], self.machine.software]
             caches = [self._cache_dir / "kernels" / _hash(facts)]
-            compile_cache.clear_if_crowded(caches[0])
+            compile_cache.make_room_for_edit(caches[0])
         found = self._run_alone(
             "quick", kernel, problem, device, mode, on_step, lambda: None, command, caches
         )

@@ -91,7 +91,7 @@ def request_measurement(
     mode: Mode | None = None,
 ) -> Job:
     """Queue a job. By default a contract's kernel gets every mode, and any other `device`."""
-    needs = _needs(implementation, device_kind) | (wanted or Needs())
+    needs = needs_on(device_kind, measurable_source(implementation)) | (wanted or Needs())
     payload: Json
     if rivals := bench_jobs.rivals_for(implementation):
         kind = bench_jobs.JOB_KIND
@@ -107,7 +107,8 @@ def request_on_each_model(
     implementation: Implementation, requester: str = "", mode: Mode | None = None
 ) -> list[Job]:
     """Queue a job for each GPU model that can run it now, or else one that waits for any."""
-    slots = fleet.capable_slots(fleet.device_queue("cuda"), _needs(implementation, "cuda"))
+    needs = needs_on("cuda", measurable_source(implementation))
+    slots = fleet.capable_slots(fleet.device_queue("cuda"), needs)
     models = sorted({slot.device["name"] for slot in slots if slot.device})
     wishes = [Needs(model=model) for model in models] or [Needs()]
     return [request_measurement(implementation, "cuda", one, requester, mode) for one in wishes]
@@ -203,9 +204,9 @@ def measurable_source(implementation: Implementation) -> Source:
     return source
 
 
-def _needs(implementation: Implementation, device_kind: str) -> Needs:
+def needs_on(device_kind: str, source: Source) -> Needs:
     """No CPU will ever have a GPU's toolchain, so there the runner says what is unsupported."""
-    source = measurable_source(implementation)
+    implementation = source.implementation
     if packages := bench_jobs.packages_of(bench_jobs.rivals_for(implementation)):
         return Needs(packages=packages)
     return needs_of(implementation, source.for_runner()) if device_kind == "cuda" else Needs()

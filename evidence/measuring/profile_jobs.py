@@ -10,7 +10,7 @@ from catalog.models import Blob, Implementation, Problem
 from catalog.source import Source
 from catalog.workloads import is_same_case
 from evidence.measuring import bench_jobs
-from evidence.measuring.requirements import needs_of
+from evidence.measuring.measure_jobs import needs_on
 from evidence.models import CPU_VENDOR, Run, RunProfile, Withdrawal
 from jobs import fleet, queues
 from jobs.leases import Lease
@@ -179,13 +179,9 @@ def _problem(run: Run, case_number: int) -> spec.Problem:
 
 def _placement(run: Run, source: Source) -> tuple[str, Needs]:
     """Return the job's queue, and what it needs there."""
-    kernel = run.implementation
-    packages = bench_jobs.packages_of([kernel.digest])
-    needs = Needs(packages=packages) if packages else Needs()
     if _is_on_cpu(run):
-        return fleet.device_queue("cpu"), needs
-    needs = needs or needs_of(kernel, source.for_runner())
-    return fleet.device_queue("cuda"), needs | Needs(model=_drivers_name(run))
+        return fleet.device_queue("cpu"), needs_on("cpu", source)
+    return fleet.device_queue("cuda"), needs_on("cuda", source) | Needs(model=_drivers_name(run))
 
 
 def _drivers_name(run: Run) -> str:

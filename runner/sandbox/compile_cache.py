@@ -69,9 +69,14 @@ def forget_tuning(kept: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def clear_if_crowded(kept: Path) -> None:
-    """Each edit of a kernel adds files, and each job copies them all."""
-    if sum(1 for _ in _plain_files(kept)) > MAX_EDITED_FILES:
+def make_room_for_edit(kept: Path) -> None:
+    """Each edit of a kernel adds files, and each job copies them all.
+
+    Trimming reads every cache, so only a kernel's first check pays for it.
+    """
+    if not kept.exists():
+        trim(kept.parent)
+    elif sum(1 for _ in _plain_files(kept)) > MAX_EDITED_FILES:
         shutil.rmtree(kept, ignore_errors=True)
 
 

@@ -103,8 +103,10 @@ def run(x, weight, eps):
 
     assert files_found("one") == files_found("other") == 0
     assert files_found("one") > 0
+    monkeypatch.setattr(compile_cache, "MAX_TOTAL_BYTES", -1)
+    assert files_found("third") == files_found("other") == 0
     monkeypatch.setattr(compile_cache, "MAX_EDITED_FILES", 0)
-    assert files_found("one") == 0
+    assert files_found("other") == 0
 
 
 @pytest.mark.parametrize("is_max_autotuned", [False, True])
