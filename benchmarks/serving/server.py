@@ -44,9 +44,11 @@ class Server:
 
 @contextmanager
 def serving(home: Path, *flags: str) -> Iterator[Server]:
+    """Without a worker, which would import PyTorch during the first hits."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "kernelproof", "serve", "--port", str(port), *flags]
+    command = [sys.executable, "-m", "kernelproof", "serve", "--no-worker", *flags]
+    command += ["--port", str(port)]
     with subprocess.Popen(command, env=environment(str(home)), stdout=subprocess.PIPE) as process:
         try:
             # It says where it is once it listens.
