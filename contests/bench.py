@@ -1,12 +1,14 @@
 """Plans a bench: which kernels run which cases on one machine, whether a user's or a worker's."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TypedDict
 
 from contests.contract import Adapter
 from runner.client import Machine, Runner
 from runner.edge_cases.report import EdgeReport
+from runner.options import within_options
 from runner.result import Device, Result
 from runner.spec import MODES, Case, Json, Kernel, Mode, Problem, Rival, package_key
 
@@ -21,18 +23,21 @@ class Entrant:
     # Whether its source and its library's version say all about it, so that its edge cases need
     # trying only once. A library that someone is working on changes under one version.
     is_fixed: bool = False
+    # The contract's problem, once it is planned for, whose options the kernel may not take.
+    problem: Problem | None = field(default=None, compare=False, repr=False)
 
     @property
     def library(self) -> str | None:
         return self.adapter.library.name if self.adapter else None
 
-    @property
+    @cached_property
     def rival(self) -> Rival:
         """Return it as the runner takes it."""
-        if self.adapter is None:
-            return Rival(self.name, self.kernel)
-        kernel = replace(self.kernel, packages=(self.adapter.library.package,))
-        return Rival(self.name, kernel, self.adapter.supports, self.adapter.condition)
+        rival = Rival(self.name, self.kernel)
+        if self.adapter:
+            kernel = replace(self.kernel, packages=(self.adapter.library.package,))
+            rival = Rival(self.name, kernel, self.adapter.supports, self.adapter.condition)
+        return within_options(rival, self.problem) if self.problem else rival
 
     def why_absent(self, machine: Machine, device: Device) -> str | None:
         """Say why it cannot run on this machine, if it cannot."""
@@ -90,7 +95,7 @@ def plan_bench(
 ) -> BenchPlan:
     """An entrant that supports none of the cases is neither present nor absent."""
     plan = BenchPlan(with_cases(problem, cases), [], [], [])
-    for entrant in entrants:
+    for entrant in (replace(one, problem=problem) for one in entrants):
         if supported := [*filter(entrant.rival.supports, cases)]:
             if reason := entrant.why_absent(machine, device):
                 plan.absent.append({"kernel": entrant.name, "reason": reason, "cases": supported})

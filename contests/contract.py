@@ -13,6 +13,7 @@ from typing import Annotated
 from msgspec import Struct
 
 from contests.files.patterns import matching
+from contests.operations import OPERATIONS
 from runner.dtypes import CASE_DTYPES, dtype_named, element_bytes
 from runner.errors import InputError
 from runner.expressions import evaluate
@@ -82,6 +83,8 @@ class Axis(Part, frozen=True):
     meaning: str
     choices: list[str | int] = []
     default: str | int | None = None
+    # An option: only a kernel that declares it is given another value than the default.
+    opt_in: bool = False
 
     def checked(self, given: object) -> str | int:
         if self.choices:
@@ -101,8 +104,21 @@ class Argument(Part, frozen=True):
     dtype: str | None
     static: bool
     overwritten: bool
+    # A conditional input is passed by keyword, and only in cases that meet this.
+    when: str | None = None
+    # In cases that do not meet this, it has the case's dtype after all.
+    dtype_when: str | None = None
+
+    def is_in(self, case: Json) -> bool:
+        return bool(evaluate(self.when or "1", case))
+
+    def dtype_in(self, case: Json) -> str | None:
+        """Return PyTorch's name, or None where it has the case's dtype."""
+        return self.dtype if evaluate(self.dtype_when or "1", case) else None
 
     def element_count(self, case: Json) -> int:
+        if not self.is_in(case):
+            return 0
         return math.prod(evaluate(str(size), case) for size in self.shape or [])
 
 
@@ -184,7 +200,7 @@ class Contract(Part, frozen=True):
     @property
     def input_dtypes(self) -> list[str]:
         """Return the dtypes that its signature fixes for inputs, whatever the case's."""
-        return [one.dtype for one in self.inputs if one.dtype]
+        return [one.dtype for one in self.inputs if one.dtype and not one.dtype_when]
 
     def case(self, given: Json) -> Json:
         """Check a case, and return it as `complete` does."""
@@ -235,6 +251,7 @@ class Contract(Part, frozen=True):
         for axis in self.axes:
             if axis.name in formulas or axis.name in sizes or axis.default is None:
                 stated = formulas.get(axis.name, axis.name)
+                stated = sizes.get(stated, stated) if axis.choices else stated
                 values[axis.name] = (
                     stated if stated in axis.choices else evaluate(str(stated), sizes)
                 )
@@ -242,8 +259,11 @@ class Contract(Part, frozen=True):
 
     def can_perform(self, operation: str, sizes: Json) -> bool:
         """A formula may fail for some sizes, as by dividing by zero."""
-        with suppress(ValueError):
+        axes = {axis.name: axis for axis in self.axes}
+        with suppress(ValueError, KeyError, InputError):
             if self.performs and self.performs.operation == operation:
+                for name in sizes.keys() - {*OPERATIONS[operation]}:
+                    axes[name].checked(sizes[name])
                 self.axes_for(sizes)
                 return True
         return False
@@ -256,7 +276,7 @@ class Contract(Part, frozen=True):
         """Return the size of a call's tensors. It need not read all, as with idle experts."""
         return int(
             sum(
-                element_bytes(one.dtype or case["dtype"]) * one.element_count(case)
+                element_bytes(one.dtype_in(case) or case["dtype"]) * one.element_count(case)
                 for one in (*self.inputs, *self.outputs)
             )
         )

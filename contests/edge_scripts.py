@@ -17,6 +17,7 @@ from runner.edge_cases.listing import (
     tolerance_of,
 )
 from runner.edge_cases.report import CHANGED_INPUT, EdgeReport, EdgeResult
+from runner.options import absent_inputs, arguments_text, own_dtype
 from runner.spec import EDGE_CASES_FILE, REFERENCE_FILE, Problem
 
 LAYOUTS = Definitions((Path(runner.edge_cases.__file__).parent / "layouts.py").read_bytes())
@@ -80,7 +81,10 @@ class _Writer:
         self._problem, self._edge, self._kernel = problem, edge, kernel
         self._case, self._seed = result["case"], result["seed"]
         self._reason, self._outputs = result["reason"] or "", problem.definition["outputs"]
-        self._inputs, self._axis = problem.definition["inputs"], row_axis(problem)
+        self._definition, self._axis = problem.definition, row_axis(problem)
+        self._absent = absent_inputs(self._definition, self._case)
+        specs = self._definition["inputs"].items()
+        self._inputs = {name: spec for name, spec in specs if name not in self._absent}
         self._has_one_output = len(self._outputs) == 1
         self._reference = Definitions(problem.files[REFERENCE_FILE])
         self._own = Definitions(problem.files.get(EDGE_CASES_FILE, b""))
@@ -98,8 +102,13 @@ class _Writer:
         lines = [f"{', '.join(values)} = {', '.join(values.values())}"]
         lines.append(f"torch.manual_seed({self._seed})")
         draws = [name for name in ("static_inputs", "inputs") if name in self._reference.functions]
-        for name, sign in zip(draws, ("=", "|="), strict=False):
-            lines.append(f"given {sign} {self._call(self._reference, name)}")
+        # An input that is named like an axis starts as that axis's value.
+        if shared := [name for name in self._inputs if name in self._case]:
+            lines.append(f"given = dict({', '.join(f'{name}={name}' for name in shared)})")
+        for position, name in enumerate(draws):
+            axes = {one: one for one in self._case if name == "static_inputs"}
+            sign = "|=" if position or shared else "="
+            lines.append(f"given {sign} {self._call(self._reference, name, **axes)}")
         return "\n".join(
             [*lines, *self._changes(), "", "", self._caller(), "", "", *self._checks()]
         )
@@ -111,6 +120,9 @@ class _Writer:
     def _call_text(self, source: Definitions, function: str, **more: str) -> str:
         """Pass what the function has a parameter for, by position as far as that goes."""
         known = {name: name for name in (*self._case, "device")}
+        known |= dict.fromkeys(self._absent, "None")
+        if function in ("reference", "check", CHECK_CALLS):
+            known = {name: text for name, text in known.items() if name not in self._absent}
         known |= {name: f"given[{name!r}]" for name in self._inputs} | more
         positional = [one.arg for one in source.functions[function].args.args]
         names = [name for name in source.parameters(function) if name in known]
@@ -144,7 +156,7 @@ class _Writer:
                 f"    given = given | copy.deepcopy({{n: given[n] for n in {overwritten}}})"
             )
             self.copied.append("import copy")
-        arguments = [f"given[{name!r}]" for name in self._inputs]
+        arguments = arguments_text(self._definition, self._case, "given")
         if "setup" in self._kernel.functions:
             state = self._call_text(self._kernel, "setup")
             if self._edge.calls > 1:
@@ -178,7 +190,8 @@ class _Writer:
     def _comparison(self) -> list[str]:
         expected = self._call(self._reference, "reference")
         dtypes = (
-            f"torch.{o['dtype']}" if "dtype" in o else "dtype" for o in self._outputs.values()
+            f"torch.{name}" if (name := own_dtype(spec, self._case)) else "dtype"
+            for spec in self._outputs.values()
         )
         tolerance = tolerance_of(self._problem, self._case["dtype"])
         return [

@@ -25,16 +25,23 @@ class ContractAxis(TypedDict):
     meaning: str
     choices: list[str | int]
     default: str | int | None
+    optIn: bool
 
 
 class ContractArgument(TypedDict):
-    """A plain number has no `shape`. Without a `dtype`, a tensor has the case's."""
+    """A plain number has no `shape`. Without a `dtype`, a tensor has the case's.
+
+    An input with `when` is passed by keyword, in cases that meet it. With `dtypeWhen`, its `dtype`
+    holds only in cases that meet that.
+    """
 
     name: str
     shape: list[str | int] | None
     dtype: str | None
     static: bool
     overwritten: bool
+    when: str | None
+    dtypeWhen: str | None
 
 
 class Tolerance(TypedDict):
@@ -61,7 +68,8 @@ def library_facts(library: Library) -> AdaptedLibrary:
 
 def signature_of(contract: Contract) -> Signature:
     inputs, outputs = (
-        ", ".join(a.name for a in side) for side in (contract.inputs, contract.outputs)
+        ", ".join(f"{a.name}=…" if a.when else a.name for a in side)
+        for side in (contract.inputs, contract.outputs)
     )
     return {
         "call": f"run({inputs}) -> {outputs}",

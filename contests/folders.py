@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -30,8 +30,9 @@ from runner.dtypes import CASE_DTYPES, DTYPES
 from runner.edge_cases.listing import edge_cases_of
 from runner.errors import InputError
 from runner.expressions import evaluate
+from runner.options import condition_with_options, options_of
 from runner.shell import shell_command
-from runner.spec import EDGE_CASES_FILE, REFERENCE_FILE, Case, Entry, Json, Kernel, Problem
+from runner.spec import EDGE_CASES_FILE, REFERENCE_FILE, Case, Entry, Json, Kernel, Mode, Problem
 
 SHIPPED_DIR = Path(__file__).resolve().parents[1] / "contracts"
 MANIFEST_NAME, LIBRARIES_NAME, DISPATCH_NAME = "contract.yml", "libraries.yml", "dispatch.py"
@@ -52,6 +53,8 @@ class ContractFolder:
     # One for each adapter.
     entrants: list[Entrant]
     is_extension: bool = False
+    # The default cases that are not for every mode, each with its modes.
+    case_modes: list[tuple[Json, list[Mode]]] = field(default_factory=list)
 
     @property
     def own_entrants(self) -> list[Entrant]:
@@ -120,12 +123,18 @@ def read_folder(path: Path, name: str | None = None) -> ContractFolder:
             "digits, `-` and `_`."
         )
     stated = convert_written(document, manifests.ContractFile, str(origin))
-    entrants = _entrants(name, path, stated.adapters)
+    entrants = _entrants(name, path, stated.adapters, _options(stated))
     names = [REFERENCE_FILE, *[EDGE_CASES_FILE] * (path / EDGE_CASES_FILE).exists()]
     files = {name: read_bytes(path / name, path) for name in names}
     try:
         contract = _contract(name, stated, entrants, _dispatch(path))
-        cases, tests = contract.cases(stated.cases), [*map(contract.case, stated.tests)]
+        axes = [{key: one[key] for key in one if key != "modes"} for one in stated.cases]
+        cases, tests = contract.cases(axes), [*map(contract.case, stated.tests)]
+        case_modes = [
+            (contract.case(case), _modes(one["modes"]))
+            for case, one in zip(axes, stated.cases, strict=True)
+            if "modes" in one
+        ]
         _try_formulas(contract, [*cases, *tests])
     except (InputError, ValueError) as error:
         raise InputError(f"{origin}: {error}") from None
@@ -134,7 +143,19 @@ def read_folder(path: Path, name: str | None = None) -> ContractFolder:
     contract = structs.replace(
         contract, default_cases=cases, problem_digest=problem.digest, edge_cases=edge_cases
     )
-    return ContractFolder(path, contract, problem, entrants)
+    return ContractFolder(path, contract, problem, entrants, case_modes=case_modes)
+
+
+def _modes(stated: int | str | list[Mode]) -> list[Mode]:
+    if not isinstance(stated, list) or not stated:
+        raise InputError("A case's modes are a list, such as [graph].")
+    return stated
+
+
+def _options(stated: manifests.ContractFile) -> Json:
+    """Return each option's default."""
+    axes = stated.axes.items()
+    return {name: one.default for name, one in axes if not isinstance(one, str) and one.opt_in}
 
 
 def _edge_cases(path: Path, contract: Contract, problem: Problem) -> list[ListedEdgeCase]:
@@ -152,7 +173,8 @@ def _edge_cases(path: Path, contract: Contract, problem: Problem) -> list[Listed
 
 
 def _extended(base: ContractFolder, path: Path, stated: manifests.ExtensionFile) -> ContractFolder:
-    added = _entrants(base.contract.name, path, stated.adapters, is_added=True)
+    options = options_of(base.problem)
+    added = _entrants(base.contract.name, path, stated.adapters, options, is_added=True)
     if taken := {one.name for one in added} & {one.name for one in base.entrants}:
         raise InputError(f"{path}: {min(taken)} is one of our adapters. Give yours another name.")
     entrants = [*base.entrants, *added]
@@ -163,7 +185,8 @@ def _extended(base: ContractFolder, path: Path, stated: manifests.ExtensionFile)
     except (InputError, ValueError) as error:
         raise InputError(f"{path / MANIFEST_NAME}: {error}") from None
     problem = with_cases(base.problem, contract.default_cases)
-    return ContractFolder(path, contract, problem, entrants, is_extension=True)
+    case_modes = [] if stated.cases else base.case_modes
+    return ContractFolder(path, contract, problem, entrants, True, case_modes)
 
 
 def _contract(
@@ -208,8 +231,13 @@ def _check_names(contract: Contract) -> None:
     for one in (*contract.inputs, *contract.outputs):
         if one.dtype and one.dtype not in (known.torch_name for known in DTYPES.values()):
             raise InputError(f"Give {one.name}'s dtype by PyTorch's name, such as float32.")
+    is_conditional = [bool(one.when) for one in contract.inputs]
+    if is_conditional != sorted(is_conditional) or any(one.when for one in contract.outputs):
+        raise InputError("Only the last inputs may have `when`.")
+    if any(one.when and one.overwritten for one in contract.inputs):
+        raise InputError("An input that has `when` cannot be overwritten.")
     for axis in contract.axes:
-        if axis.name in ("dtype", "device", "element_bytes"):
+        if axis.name in ("dtype", "device", "element_bytes", "modes"):
             raise InputError(f"The name {axis.name} is taken, so no axis can have it.")
         if len({type(choice) for choice in axis.choices}) > 1:
             raise InputError(f"The choices of {axis.name} must be all words or all numbers.")
@@ -264,6 +292,7 @@ def _problem(
         definition={
             "axes": list(stated.axes),
             **{key: fields[key] for key in ("inputs", "outputs", "tolerances", "bytes")},
+            **({"options": options} if (options := _options(stated)) else {}),
         },
         declared_format="contract",
     )
@@ -275,7 +304,12 @@ def _dispatch(path: Path) -> str | None:
 
 
 def _entrants(
-    contract: str, path: Path, entries: dict[str, manifests.AdapterEntry], *, is_added: bool = False
+    contract: str,
+    path: Path,
+    entries: dict[str, manifests.AdapterEntry],
+    options: Json,
+    *,
+    is_added: bool = False,
 ) -> list[Entrant]:
     libraries, entrants = _libraries(path), {}
     for name, entry in entries.items():
@@ -301,7 +335,7 @@ def _entrants(
             ),
             calls=entry.calls,
             called_lineage=entry.lineage or _usual_lineage(entry.calls),
-            condition=entry.supports,
+            condition=condition_with_options(entry.supports, kernel, options),
             runs_on_cpu=entry.cpu,
             language=entry.language or library.language,
             path=file,

@@ -6,12 +6,15 @@ from msgspec import Meta, Struct
 
 from contests.contract import Name, Performs, Reported, WebAddress
 from contests.files.patterns import matching
+from runner.spec import Mode
 
 Identifier = Annotated[str, matching(r"[A-Za-z_]\w*", "a name that Python would take")]
 Package = Annotated[
     str, matching(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", "the name of a package, as pip has it")
 ]
 Axes = dict[str, int | str]
+# A default case may also list its `modes`.
+DefaultCase = dict[str, int | str | list[Mode]]
 
 
 class ManifestPart(Struct, forbid_unknown_fields=True, frozen=True, omit_defaults=True):
@@ -45,6 +48,7 @@ class AxisEntry(ManifestPart, frozen=True):
     meaning: str
     default: str | int
     choices: list[str | int] = []
+    opt_in: bool = False
 
 
 class ArgumentEntry(ManifestPart, frozen=True):
@@ -52,6 +56,8 @@ class ArgumentEntry(ManifestPart, frozen=True):
     dtype: str | None = None
     static: bool = False
     overwritten: bool = False
+    when: str | None = None
+    dtype_when: str | None = None
 
 
 class ToleranceEntry(ManifestPart, frozen=True):
@@ -85,7 +91,7 @@ class ContractFile(ManifestPart, frozen=True):
     bytes: str
     flops: str
     tests: list[Axes]
-    cases: Annotated[list[Axes], Meta(min_length=1)]
+    cases: Annotated[list[DefaultCase], Meta(min_length=1)]
     requires: list[str] = []
     families: list[str] = []
     names: list[str] = []

@@ -50,11 +50,18 @@ class Contest:
 
     folder: ContractFolder
     plan: BenchPlan
+    # Whether its cases and the modes were left to the contract, which may spare a case some modes.
+    is_default: bool = False
     saved: list[tuple[Entrant, Result]] = field(default_factory=list)
     measured: list[tuple[Entrant, Result]] = field(default_factory=list)
     # By position among the plan's `edge_problems`.
     edge_reports: dict[int, EdgeReport] = field(default_factory=dict)
     jobs: list[TimingJob] = field(default_factory=list)
+
+    def modes_of(self, case: Json, modes: Sequence[Mode]) -> list[Mode]:
+        listed = (own for one, own in self.folder.case_modes if self.is_default and one == case)
+        wanted = next(listed, modes)
+        return [mode for mode in modes if mode in wanted]
 
 
 @dataclass(frozen=True)
@@ -99,7 +106,8 @@ class Sweep:
             settled = _settled_results(current[entrant.name])
             cases_by_modes = defaultdict(list)
             for case in filter(entrant.rival.supports, cases):
-                found = {mode: settled.get(_cell(case, mode)) for mode in self.modes}
+                own_modes = contest.modes_of(case, self.modes)
+                found = {mode: settled.get(_cell(case, mode)) for mode in own_modes}
                 contest.saved += [(entrant, result) for result in found.values() if result]
                 if modes := tuple(mode for mode, result in found.items() if not result):
                     cases_by_modes[modes].append(case)

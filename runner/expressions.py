@@ -54,12 +54,17 @@ def evaluate(expression: str, axes: Mapping[str, Any]) -> int:
                 return -value(node.operand)
             case ast.BinOp() if type(node.op) in OPERATORS:
                 return OPERATORS[type(node.op)](value(node.left), value(node.right))
-            case ast.Call(func=ast.Name(id="min"), args=[left, right], keywords=[]):
-                return min(value(left), value(right))
+            case ast.UnaryOp(op=ast.Not()):
+                return not value(node.operand)
+            case ast.IfExp():
+                return value(node.body if value(node.test) else node.orelse)
+            case ast.Call(func=ast.Name(id="min" | "max" as name), args=[left, right], keywords=[]):
+                return (min if name == "min" else max)(value(left), value(right))
             case ast.BoolOp(op=both, values=parts):
                 return (all if isinstance(both, ast.And) else any)(map(value, parts))
-            case ast.Compare(ops=[ast.In()], comparators=[ast.Tuple(elts=choices)]):
-                return comparable(node.left) in map(comparable, choices)
+            case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[ast.Tuple(elts=choices)]):
+                is_in = comparable(node.left) in map(comparable, choices)
+                return is_in == isinstance(node.ops[0], ast.In)
             case ast.Compare(ops=[sign], comparators=[right]) if type(sign) in COMPARISONS:
                 return COMPARISONS[type(sign)](comparable(node.left), comparable(right))
         raise ValueError(f"{ast.unparse(node)!r} is neither a number, an axis nor arithmetic")

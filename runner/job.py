@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 
 from runner.edge_cases.listing import EdgeCase
+from runner.options import within_options
 from runner.result import Device
 from runner.spec import Entry, Json, Mode, Problem, Rival
 from runner.trial import MAX_NSIGHT_REPORT_BYTES
@@ -52,6 +53,7 @@ class JobKernel:
 
     @classmethod
     def of(cls, rival: Rival, problem: Problem) -> "JobKernel":
+        rival = within_options(rival, problem)
         tests, benchmarks = (
             [position for position, case in enumerate(cases) if rival.supports(case.args)]
             for cases in (problem.tests, problem.benchmarks)

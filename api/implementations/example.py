@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from mirror.files.python_files import PARSE_ERRORS, parse_python
 from runner.dtypes import DTYPES
 from runner.expressions import evaluate
+from runner.options import arguments_text
 from runner.spec import CPP_SUFFIXES, NATIVE_SUFFIXES, Json, Kernel, Problem
 
 MAX_PARSED_BYTES = 256 << 10
@@ -137,7 +138,7 @@ def _contract_call(kernel: Kernel, problem: Problem, function: str) -> list[str]
     assert problem.definition is not None
     case = problem.benchmarks[0].args
     axes = ", ".join(f"{_name(n)}={size!r}" for n, size in case.items() if n != "dtype")
-    arguments = ", ".join(f"values[{name!r}]" for name in problem.definition["inputs"])
+    arguments = ", ".join(arguments_text(problem.definition, case, "values"))
     lines = ["import inspect", "", "import reference", "", "", BY_NAME, "", DEVICE]
     dtype = DTYPES[case["dtype"]].torch_name
     lines.append(f"values = dict({axes}, dtype=torch.{dtype}, device=device)")

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runner.edge_cases.definitions import Definitions, plain_value
+from runner.options import options_of, sets_option
 from runner.spec import EDGE_CASES_FILE, REFERENCE_FILE, Json, Problem, content_digest
 
 # In `edge_cases.py`, this judges the outputs of all of an edge case's calls together.
@@ -54,8 +55,10 @@ class EdgeCase:
 def edge_cases_of(problem: Problem) -> list[EdgeCase]:
     """Raise a ValueError or a SyntaxError for an `edge_cases.py` that cannot be read."""
     own = Definitions(problem.files.get(EDGE_CASES_FILE, b""), EDGE_CASES_FILE)
-    tests = [{k: v for k, v in test.args.items() if k != "dtype"} for test in problem.tests]
+    plain = (test.args for test in problem.tests if not sets_option(problem, test.args))
+    tests = [{k: v for k, v in test.items() if k != "dtype"} for test in plain]
     usual = {k: v for k, v in problem.benchmarks[0].args.items() if k != "dtype"}
+    usual |= options_of(problem)
     # An axis that the file leaves out has its default, as it has in the tests.
     base = tests[-1] if tests else usual
     shapes = [base | one for one in _literal(own, "CASES", [{}])]

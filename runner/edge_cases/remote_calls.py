@@ -9,9 +9,8 @@ import torch
 
 from runner.backends.base import Arena, Backend
 from runner.edge_cases.report import CHANGED_INPUT
-from runner.edge_cases.trials import output_dtype
 from runner.expressions import evaluate
-from runner.formats.contract import TORCH_DTYPES
+from runner.formats.contract import TORCH_DTYPES, conditional_values, dtype_of
 from runner.job import JobKernel
 from runner.judge.remote import RemoteCandidate, refuse_reply
 from runner.judge.session import is_fit
@@ -46,10 +45,13 @@ class RemoteCaller:
             raise Verdict("runtime_error", reason)
         self._request("put_away")
         specs = self._definition["inputs"]
-        static = {name: inputs[name] for name in specs if specs[name].get("static")}
+        static = {name: inputs[name] for name in inputs if specs[name].get("static")}
         self._open_arena(self._needed_bytes(case, inputs))
         self._static = self._stage(static, {}, 0)
-        skeleton, _ = flatten({**case, "dtype": TORCH_DTYPES[case["dtype"]], **static})
+        # A tensor that shares its name with an axis must still come in the order of the slots.
+        axes = {name: value for name, value in case.items() if name not in static}
+        offered = axes | {"dtype": TORCH_DTYPES[case["dtype"]]} | static
+        skeleton, _ = flatten(offered | conditional_values(self._definition, case))
         slots = [vars(slot) for slot in self._static.values()]
         self._request("set_up", copies=[{"skeleton": skeleton, "slots": slots}])
 
@@ -57,7 +59,8 @@ class RemoteCaller:
         changing = {name: one for name, one in inputs.items() if name not in self._static}
         slots = self._static | self._stage(changing, repeated or {}, _end_of(self._static))
         in_order = [vars(slots[name]) for name in inputs if name in slots]
-        described = {"skeleton": flatten(tuple(inputs.values()))[0], "slots": in_order, "copy": 0}
+        data = tuple(map(inputs.get, self._definition["inputs"]))
+        described = {"skeleton": flatten(data)[0], "slots": in_order, "copy": 0}
         self._request("prepare", calls=[described], free_offset_bytes=_end_of(slots))
         outputs = self._outputs(self._request("call", hold_ns=0))
         self._request("report")
@@ -91,10 +94,10 @@ class RemoteCaller:
         sizes = [
             max(ArenaSlot.of(tensor).extent_bytes, size_bytes(spec, tensor.element_size()))
             for name, spec in self._definition["inputs"].items()
-            if isinstance(tensor := inputs[name], torch.Tensor)
+            if isinstance(tensor := inputs.get(name), torch.Tensor)
         ]
         for spec in self._definition["outputs"].values():
-            own = size_bytes(spec, output_dtype(spec, case).itemsize)
+            own = size_bytes(spec, dtype_of(spec, case).itemsize)
             sizes.append(own if own > MAX_COPIED_BYTES else 4 * MAX_SPREAD * own)
         return sum(sizes) + ALIGNMENT_BYTES * (len(sizes) + 1)
 

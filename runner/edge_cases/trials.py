@@ -20,7 +20,8 @@ from runner.edge_cases.listing import (
     tolerance_of,
 )
 from runner.expressions import evaluate
-from runner.formats.contract import TORCH_DTYPES, call_by_name, outside_tolerance
+from runner.formats.contract import TORCH_DTYPES, call_by_name, dtype_of, outside_tolerance
+from runner.options import absent_inputs
 from runner.result import Verdict
 from runner.spec import EDGE_CASES_FILE, ELEMENT_BYTES, Json, Problem
 
@@ -91,7 +92,8 @@ class Trial:
         inputs = self._draw(self.case)
         change = getattr(self._own, self._edge.name)
         usual = {name: _kind(value) for name, value in inputs.items()}
-        inputs |= call_by_name(change, self._offered(self.case) | inputs) or {}
+        absent = dict.fromkeys(absent_inputs(self._definition, self.case))
+        inputs |= call_by_name(change, self._offered(self.case) | absent | inputs) or {}
         for name, value in inputs.items():
             if _kind(value) != usual.get(name):
                 reason = f"{name} is {_kind(value)}, and not {usual.get(name, 'an input')}"
@@ -105,7 +107,7 @@ class Trial:
     def _in_layout(self, change: Callable[[torch.Tensor], torch.Tensor]) -> None:
         inputs = self._draw(self.case)
         for name, spec in self._definition["inputs"].items():
-            if "shape" in spec and not spec.get("static"):
+            if "shape" in spec and not spec.get("static") and name in inputs:
                 inputs[name] = change(inputs[name])
         self._call_and_compare(self.case, inputs)
 
@@ -135,6 +137,7 @@ class Trial:
         small, rows = self.case, self.case[self._axis]
         doubled = small | {self._axis: 2 * rows}
         specs = [*self._definition["inputs"].items(), *self._definition["outputs"].items()]
+        specs = [one for one in specs if one[0] not in absent_inputs(self._definition, small)]
         growing = [(n, spec) for n, spec in specs if _size(spec, doubled) > _size(spec, small)]
         limit = getattr(self._own, "INT32_ELEMENTS", INT32_ELEMENTS)
         # One more repeat lies wholly beyond the limit.
@@ -206,7 +209,7 @@ class Trial:
             return self.case, inputs
         changed = dict(inputs)
         for name, spec in self._definition["inputs"].items():
-            if (spec.get("shape") or [None])[0] == self._axis:
+            if (spec.get("shape") or [None])[0] == self._axis and name in inputs:
                 tensor = inputs[name]
                 changed[name] = torch.cat([tensor] * (count // len(tensor) + 1))[:count]
         return self.case | {self._axis: count}, changed
@@ -216,11 +219,12 @@ class Trial:
 
     def _draw(self, case: Json) -> Json:
         torch.manual_seed(self.seed)
-        values = self._offered(case)
+        values, absent = self._offered(case), absent_inputs(self._definition, case)
         for name in ("static_inputs", "inputs"):
             if draw := getattr(self._reference, name, None):
                 values |= call_by_name(draw, values)
-        return {name: values[name] for name in self._definition["inputs"]}
+            values |= dict.fromkeys(absent)
+        return {name: values[name] for name in self._definition["inputs"] if name not in absent}
 
     def _call(self, case: Json, inputs: Json, count: int = 1) -> list[Sequence[torch.Tensor]]:
         self.case, self._passed = case, inputs
@@ -243,7 +247,7 @@ class Trial:
                 "incorrect_shape", f"It returned {len(outputs)} tensors, not {len(specs)}."
             )
         for (name, spec), got in zip(specs.items(), outputs, strict=True):
-            dtype = output_dtype(spec, case)
+            dtype = dtype_of(spec, case)
             if (got.dtype, list(got.shape)) != (dtype, shape := _shape(spec, case)):
                 reason = f"{name} is {got.dtype} {list(got.shape)}, and not {dtype} {shape}."
                 raise Verdict("incorrect_shape", reason)
@@ -258,7 +262,7 @@ class Trial:
         outputs = answer if isinstance(answer, tuple | list) else [answer]
         # As in a timed call, the reference is rounded once.
         expected = [
-            one.to(output_dtype(spec, self.case)).float()
+            one.to(dtype_of(spec, self.case)).float()
             for one, spec in zip(outputs, self._definition["outputs"].values(), strict=True)
         ]
         if not all(one.isfinite().all() for one in expected):
@@ -283,11 +287,6 @@ class Trial:
                 raise Verdict(
                     "incorrect_numerical", f"{where}, {difference(name, got, want, wrong)}"
                 )
-
-
-def output_dtype(spec: Json, case: Json) -> torch.dtype:
-    own: torch.dtype | None = getattr(torch, spec["dtype"]) if "dtype" in spec else None
-    return own or TORCH_DTYPES[case["dtype"]]
 
 
 def _kind(value: Any) -> str:

@@ -10,9 +10,12 @@ import torch
 from runner.dtypes import CASE_DTYPES, DTYPES
 from runner.expressions import evaluate
 from runner.formats.base import Oracle
+from runner.options import absent_inputs, conditional_inputs, own_dtype
 from runner.spec import ELEMENT_BYTES, Case, Entry, Json, Problem
 
 TORCH_DTYPES = {name: getattr(torch, DTYPES[name].torch_name) for name in CASE_DTYPES}
+# Among what `setup` is offered, this tells a candidate the names of the conditional inputs.
+KEYWORDS = "conditional inputs"
 
 
 class ContractOracle(Oracle):
@@ -24,34 +27,29 @@ class ContractOracle(Oracle):
         self.has_own_checker = hasattr(self.module, "check")
         # An integer tensor may be an index or a page table, which selects what gets read.
         self.reads_all_inputs = not any("int" in s.get("dtype", "") for s in self._tensor_specs)
+        self._keywords = conditional_inputs(self._definition)
         # The outputs' dtypes follow from the case, which `reference` is not told.
-        self._dtype = torch.float32
+        self._output_dtypes: list[torch.dtype] = []
 
     def _generate_static(self, case: Case) -> Json:
         """Return the static inputs, with the axes and the dtype, which `setup` may ask for too."""
         axes = case.args | {"dtype": TORCH_DTYPES[case.args["dtype"]]}
-        if not hasattr(self.module, "static_inputs"):
-            return axes
-        static: Json = call_by_name(self.module.static_inputs, axes | {"device": self.device})
-        return axes | static
+        if hasattr(self.module, "static_inputs"):
+            axes |= call_by_name(self.module.static_inputs, axes | {"device": self.device})
+        return axes | conditional_values(self._definition, case.args)
 
     def _generate(self, case: Case, seed_offset: int) -> Any:
         static = self.static_inputs(case)
-        self._dtype = static["dtype"]
+        outputs = self._definition["outputs"].values()
+        self._output_dtypes = [dtype_of(spec, case.args) for spec in outputs]
         values = static | call_by_name(self.module.inputs, static | {"device": self.device})
+        values |= conditional_values(self._definition, case.args)
         return tuple(values[name] for name in self._definition["inputs"])
 
     def reference(self, data: Any) -> Any:
         """Run the reference, which computes in high precision, and round its outputs once."""
-        outputs = zip(
-            self.normalise(self.module.reference(**self._named(data))),
-            self._definition["outputs"].values(),
-            strict=True,
-        )
-        return tuple(
-            tensor.to(getattr(torch, spec["dtype"]) if "dtype" in spec else self._dtype)
-            for tensor, spec in outputs
-        )
+        outputs = self.normalise(self.module.reference(**self._named(data)))
+        return tuple(one.to(dtype) for one, dtype in zip(outputs, self._output_dtypes, strict=True))
 
     def normalise(self, output: Any) -> Any:
         return tuple(output) if isinstance(output, list | tuple) else (output,)
@@ -122,7 +120,21 @@ class ContractOracle(Oracle):
         return kernels
 
     def _named(self, data: Any) -> Json:
-        return dict(zip(self._definition["inputs"], data, strict=True))
+        named = zip(self._definition["inputs"], data, strict=True)
+        return {name: one for name, one in named if one is not None or name not in self._keywords}
+
+
+def conditional_values(definition: Json, case: Json) -> Json:
+    """Return None for each conditional input that the case lacks, and the names of them all."""
+    if not (names := conditional_inputs(definition)):
+        return {}
+    return {**dict.fromkeys(absent_inputs(definition, case)), KEYWORDS: names}
+
+
+def dtype_of(spec: Json, case: Json) -> torch.dtype:
+    name = own_dtype(spec, case)
+    dtype: torch.dtype = getattr(torch, name) if name else TORCH_DTYPES[case["dtype"]]
+    return dtype
 
 
 def _takes_state(module: Any, entry: Entry) -> bool:
@@ -130,7 +142,9 @@ def _takes_state(module: Any, entry: Entry) -> bool:
 
 
 def _set_up(module: Any, entry: Entry, static: Json) -> Callable[[Any], Any]:
-    run = getattr(module, entry.symbol)
+    run, static = getattr(module, entry.symbol), dict(static)
+    if keywords := static.pop(KEYWORDS, None):
+        run = _with_keywords(run, keywords, static)
     if not hasattr(module, "setup"):
         return lambda data: run(*data)
     for name, parameter in inspect.signature(module.setup).parameters.items():
@@ -141,6 +155,13 @@ def _set_up(module: Any, entry: Entry, static: Json) -> Callable[[Any], Any]:
     if _takes_state(module, entry):
         return lambda data: run(*data, state=state)
     return lambda data: run(*data)
+
+
+def _with_keywords(run: Callable[..., Any], names: list[str], static: Json) -> Callable[..., Any]:
+    """A call's data ends with every conditional input. Pass those that the case has, by name."""
+    count = len(names)
+    given = [(name, n - count) for n, name in enumerate(names) if static.get(name, ...) is not None]
+    return lambda *data, **more: run(*data[:-count], **{name: data[n] for name, n in given}, **more)
 
 
 def call_by_name(function: Callable[..., Any], offered: Json) -> Any:

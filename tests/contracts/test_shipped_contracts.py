@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from contests.folders import shipped_folder, shipped_names
 from runner.expressions import evaluate
 from runner.formats.contract import TORCH_DTYPES, call_by_name, outside_tolerance
+from runner.options import sets_option
 
 NAMES = shipped_names()
 SAMPLING = "top-p-sampling"
@@ -37,11 +38,12 @@ class Trial:
         offered = self.known | {"device": "cpu"}
         draw_static = self.functions.get("static_inputs")
         static = call_by_name(draw_static, offered) if draw_static else {}
-        self.known |= static
-        drawn = static | call_by_name(self.functions["inputs"], offered | static)
-        assert static.keys() == {spec.name for spec in self.contract.inputs if spec.static}
-        assert drawn.keys() == {spec.name for spec in self.contract.inputs}
-        self.inputs = {spec.name: drawn[spec.name] for spec in self.contract.inputs}
+        self.specs = [spec for spec in self.contract.inputs if spec.is_in(self.case)]
+        absent = {spec.name: None for spec in self.contract.inputs if spec not in self.specs}
+        self.known |= static | absent
+        drawn = self.known | call_by_name(self.functions["inputs"], offered | self.known)
+        assert static.keys() <= {spec.name for spec in self.contract.inputs if spec.static}
+        self.inputs = {spec.name: drawn[spec.name] for spec in self.specs}
 
     def reference(self, **changed):
         return self.functions["reference"](**self.inputs | changed)
@@ -50,8 +52,8 @@ class Trial:
         kernel = defined_by(adapter.kernel.files["adapter.py"])
         state = {"state": call_by_name(kernel["setup"], self.known)} if "setup" in kernel else {}
         copies = [x.clone() if torch.is_tensor(x) else x for x in self.inputs.values()]
-        outputs = kernel["run"](*copies, **state)
-        for spec, copy in zip(self.contract.inputs, copies, strict=True):
+        outputs = kernel["run"](**dict(zip(self.inputs, copies, strict=True)), **state)
+        for spec, copy in zip(self.specs, copies, strict=True):
             if torch.is_tensor(copy) and not spec.overwritten:
                 assert torch.equal(copy.float(), self.inputs[spec.name].float()), spec.name
         return outputs
@@ -67,14 +69,16 @@ class Trial:
     def assert_as_declared(self, specs, values):
         for spec, value in zip(specs, values, strict=True):
             if spec.shape is None:
-                assert isinstance(value, float), spec
+                assert isinstance(value, float | int), spec
                 continue
             assert list(value.shape) == [evaluate(str(n), self.case) for n in spec.shape], spec
-            assert value.dtype == (getattr(torch, spec.dtype or "", None) or self.known["dtype"])
+            own = getattr(torch, spec.dtype_in(self.case) or "", None)
+            assert value.dtype == (own or self.known["dtype"])
 
 
 def last_test(name):
-    return Trial(name, shipped_folder(name).problem.tests[-1].args)
+    problem = shipped_folder(name).problem
+    return Trial(name, [t.args for t in problem.tests if not sets_option(problem, t.args)][-1])
 
 
 @pytest.mark.parametrize(
@@ -87,8 +91,8 @@ def test_the_cpu_adapters_pass_each_test_shape(name, dtype):
     assert adapters
     for axes in (test.args for test in folder.problem.tests):
         trial = Trial(name, axes, dtype)
-        trial.assert_as_declared(trial.contract.inputs, trial.inputs.values())
-        for adapter in adapters:
+        trial.assert_as_declared(trial.specs, trial.inputs.values())
+        for adapter in (one for one in adapters if one.adapter.supports(axes)):
             outputs = trial.run(adapter)
             trial.assert_as_declared(trial.contract.outputs, as_tuple(outputs))
             assert not trial.fault(outputs), (adapter.name, axes)
@@ -111,9 +115,11 @@ def test_each_adapter_has_the_signature_and_something_to_run(name):
             if isinstance(node, ast.FunctionDef)
         }
         state = ["state"] if "setup" in parameters else []
-        assert parameters["run"] == [*(one.name for one in contract.inputs), *state], adapter.slug
+        keywords = {one.name for one in contract.inputs if one.when}
+        always = [one.name for one in contract.inputs if not one.when]
+        assert [n for n in parameters["run"] if n not in keywords] == always + state, adapter.slug
         assert set(parameters.get("setup", [])) <= {*static, *axes, "dtype"}, adapter.slug
-        assert all(map(adapter.supports, contract.default_cases)), adapter.slug
+        assert any(map(adapter.supports, contract.default_cases)), adapter.slug
         assert any(map(adapter.supports, tests)), adapter.slug
     for case in contract.default_cases:
         assert contract.default_cases.count(case) == 1

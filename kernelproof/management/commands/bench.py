@@ -99,7 +99,11 @@ class Command(base.Command):
         with closing(make_runner()) as runner:
             device = local_device(runner, options["device"])
             contests = [
-                Contest(one, plan_bench(one.problem, asked, each, runner.machine, device))
+                Contest(
+                    one,
+                    plan_bench(one.problem, asked, each, runner.machine, device),
+                    is_default=not (options["case"] or options["mode"]),
+                )
                 for one, asked, each in zip(folders, cases, entrants, strict=True)
             ]
             modes = [] if options["edge_cases_only"] else modes
