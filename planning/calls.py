@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from contests.contract import Contract
 from contests.folders import shipped_folder, shipped_names
@@ -13,14 +14,18 @@ from runner.spec import Json
 @dataclass(frozen=True)
 class Call:
     role: str
-    # One of `OPERATIONS`, with a value for each of its sizes.
+    # One of `OPERATIONS`, with a value for each of its sizes, or one that has no contract yet.
     operation: str
-    sizes: dict[str, int]
+    # With its options, where they are off their defaults.
+    sizes: Json
     dtype: str
     calls_per_step: int
     # How it differs from that operation, in which case nothing can time it.
     unknown: str = ""
     quantization: str = ""
+    # What one call must read of the weights, and of the cache or a recurrent state.
+    weight_bytes: int = 0
+    cache_bytes: int = 0
 
     def case_in(self, contract: Contract) -> Json:
         return {**contract.axes_for(self.sizes), "dtype": self.dtype}
@@ -36,8 +41,8 @@ class Call:
 
 
 def performers(call: Call, loaded: Sequence[Contract] = ()) -> list[Contract]:
-    """Return the loaded contracts that perform a call. Without any, return ours from its folder."""
+    """Return the loaded contracts that perform a call. Without any, return ours, if we have one."""
     if found := [one for one in loaded if one.can_perform(call.operation, call.sizes)]:
         return found
     ours = (shipped_folder(name).contract for name in shipped_names())
-    return [next(one for one in ours if one.can_perform(call.operation, call.sizes))]
+    return [*islice((one for one in ours if one.can_perform(call.operation, call.sizes)), 1)]

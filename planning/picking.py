@@ -25,13 +25,18 @@ class Pick:
     """Without a `best` kernel it is a gap, and `nearest` is the most similar case with a time."""
 
     call: Call
-    contract: Contract
+    # None where no contract performs the call. `case` then has the call's own sizes.
+    contract: Contract | None
     case: Json
     measured: head_to_head.HeadToHead | None = None
     best: head_to_head.Placing | None = None
     nearest: Json | None = None
     # Why a request to measure it would be refused.
     refusal: str | None = None
+
+    @property
+    def is_described(self) -> bool:
+        return bool(self.contract) and not self.call.unknown
 
     @property
     def pytorch(self) -> head_to_head.Placing | None:
@@ -49,14 +54,18 @@ def pick_kernels(
     ours, loaded = shipped_names(), {one.name: one for one in contracts}
     contracts = sorted(contracts, key=lambda one: one.name not in ours)
     options = [[Pick(c, one, c.case_in(one)) for one in performers(c, contracts)] for c in calls]
+    options = [
+        some or [Pick(call, None, {**call.sizes, "dtype": call.dtype})]
+        for call, some in zip(calls, options, strict=True)
+    ]
     picks = [pick for of_call in options for pick in of_call]
     timeable = defaultdict(list)
     for pick in picks:
-        if pick.contract.name in grids and not pick.call.unknown:
+        if pick.contract and pick.contract.name in grids and not pick.call.unknown:
             timeable[pick.contract.name].append(pick)
     _add_times([(loaded[name], grids[name], some) for name, some in timeable.items()])
     for pick in picks:
-        pick.refusal = None if pick.best else _refusal(pick, loaded.get(pick.contract.name))
+        pick.refusal = None if pick.best else _refusal(pick, loaded)
     return [min(some, key=lambda one: (not one.best, bool(one.refusal))) for some in options]
 
 
@@ -87,7 +96,7 @@ def _add_times(groups: Sequence[tuple[StoredContract, Grid, list[Pick]]]) -> Non
                 pick.best = pick.measured.recommendation.best
             else:
                 others = [r.case for r in listed[contract.name] if r.rival_count and r.case != case]
-                pick.nearest = _nearest(others, case, pick.call.shape_in(pick.contract))
+                pick.nearest = _nearest(others, case, pick.call.shape_in(contract))
 
 
 def _nearest(cases: Sequence[Json], wanted: Json, shape: Json) -> Json | None:
@@ -111,10 +120,12 @@ def _doublings(one: int | str, other: int | str) -> float:
     return one != other
 
 
-def _refusal(pick: Pick, loaded: StoredContract | None) -> str | None:
+def _refusal(pick: Pick, contracts: Mapping[str, StoredContract]) -> str | None:
     if pick.call.unknown:
         return f"{pick.call.unknown} No contract describes that."
-    if loaded is None:
+    if pick.contract is None:
+        return f"No contract performs {pick.call.operation} with these sizes and options."
+    if (loaded := contracts.get(pick.contract.name)) is None:
         return f"This server has not loaded the contract {pick.contract.name}."
     try:
         return why_too_large(loaded, loaded.case(pick.case))

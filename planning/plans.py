@@ -45,8 +45,8 @@ def total_of(picks: Sequence[Pick]) -> StepTotal:
 
 
 def gap_of(pick: Pick, gpu: str, mode: str, api_url: str) -> Gap:
-    if pick.refusal:
-        return {"reason": pick.refusal, "nearestCase": pick.nearest, "command": None}
+    if pick.refusal or not pick.contract:
+        return {"reason": pick.refusal or "", "nearestCase": pick.nearest, "command": None}
     if pick.measured is None:
         reason = "Not measured."
     elif pick.measured.ranked:
@@ -62,6 +62,8 @@ def gap_of(pick: Pick, gpu: str, mode: str, api_url: str) -> Gap:
 def shapes_of(picks: Sequence[Pick]) -> dict[str, list[Json]]:
     shapes: dict[str, list[Json]] = {}
     for pick in picks:
+        if not pick.contract:
+            continue
         known = shapes.setdefault(pick.contract.name, [])
         if (shape := pick.call.shape_in(pick.contract)) not in known:
             known.append(shape)

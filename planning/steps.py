@@ -30,6 +30,8 @@ class Serving:
     tp: int = 1
     page_size: int = DEFAULT_PAGE_SIZE
     dtype: str = DEFAULT_DTYPE
+    # The GPUs among which the experts are divided.
+    ep: int = 1
 
     @property
     def tokens(self) -> int:

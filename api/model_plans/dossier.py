@@ -112,7 +112,9 @@ def model_plan(
         "mode": setting["mode"],
         "operations": [_row(*one, total["bestNs"]) for one in zip(picks, gaps, strict=True)],
         "total": total,
-        "unknown": [f"{call.role}: {call.unknown}" for call in step.calls if call.unknown],
+        "unknown": [
+            f"{p.call.role}: {p.call.unknown or p.refusal}" for p in picks if not p.is_described
+        ],
         "leftOut": step.left_out,
     }
     if asked.get("withShapes"):
@@ -140,9 +142,9 @@ def _row(pick: Pick, gap: Gap | None, total_ns: float | None) -> schema.PlannedO
     step_ns = best.time * call.calls_per_step if best else None
     return {
         "role": call.role,
-        "contract": pick.contract.name,
+        "contract": pick.contract.name if pick.contract else None,
         "case": pick.case,
-        "described": not call.unknown,
+        "described": pick.is_described,
         "quantization": call.quantization or None,
         "callsPerStep": call.calls_per_step,
         "best": _timed(best) if best else None,

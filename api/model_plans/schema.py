@@ -93,11 +93,12 @@ class PlannedOperation(TypedDict):
 
     `share` is its part of the total's `bestNs`. If it is not `described`, it differs from its
     `contract`, which then only names the axes of its `case`, and nothing can time it.
+    `contract` is null where none is like it.
     `quantization` is the format of its weights, or of the cache that it reads.
     """
 
     role: str
-    contract: str
+    contract: str | None
     case: Json
     described: bool
     quantization: str | None

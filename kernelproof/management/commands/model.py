@@ -77,7 +77,7 @@ class Command(base.Command):
     def _fill_gaps(self, api: Api, plan: ModelPlan) -> None:
         gaps = defaultdict(list)
         for row in plan["operations"]:
-            if row["gap"] and row["gap"]["command"]:
+            if row["contract"] and row["gap"] and row["gap"]["command"]:
                 gaps[row["contract"]].append(row["case"])
         kind, gpu = ("cpu", "") if is_cpu(plan["gpu"]) else ("cuda", plan["gpu"])
         modes = [cast(Mode, plan["mode"])]
