@@ -1,25 +1,33 @@
-"""Stops and resumes the serving of files. It goes by digest, so no import brings one back."""
+"""Finds the files that a takedown names, and all that holds them."""
 
 import re
 from itertools import groupby
 from operator import itemgetter
 
-from django.db import transaction
 from django.db.models import Q, QuerySet
-from django.utils import timezone
+from django.db.models.functions import Length
 
 from catalog.identity import DIGEST_PATTERN
-from catalog.indexes.operations import index_operations
-from catalog.models import Blob, Implementation, Skill, SkillFile, SourceFile, Takedown
+from catalog.licenses import identify_text
+from catalog.models import Blob, Implementation, Operation, Problem, Skill, SkillFile, SourceFile
+from contests.files.text import as_text
 from runner.errors import InputError
 from runner.spec import content_digest, tree_digest
 
 # Every package has an empty file, and nobody owns it.
 EMPTY_DIGEST = content_digest(b"")
+LICENSE_PATH = r"(^|/)[^/]*(licen[cs]e|copying)[^/]*$|(^|/)licen[cs]es/"
+# A file with only blank lines and licence tags, as many an `__init__.py` is.
+BARE_FILE, MAX_BARE_BYTES = re.compile(rb"(?:\s|(?:#|//) *SPDX-License-Identifier:.*$)*", re.M), 100
 
 
-def digests_of(reference: str, paths: list[str], *, all_revisions: bool) -> set[str]:
-    """Return the files to take down, for an implementation, a skill or one file's digest."""
+def digests_of(
+    reference: str, paths: list[str], *, all_revisions: bool, with_stock: bool = False
+) -> set[str]:
+    """Return the files to take down, for an implementation, a skill or one file's digest.
+
+    Stock files are every author's, so they count only if they are named, or `with_stock`.
+    """
     if (owner := owner_named(reference)) is None:
         if not re.fullmatch(DIGEST_PATTERN, reference) or reference == EMPTY_DIGEST:
             raise InputError(f"No implementation or skill is known as {reference!r}.")
@@ -31,9 +39,23 @@ def digests_of(reference: str, paths: list[str], *, all_revisions: bool) -> set[
         files = files.filter(path__in=paths)
         if unknown := set(paths) - set(files.values_list("path", flat=True)):
             raise InputError(f"{owner.slug} has no file {min(unknown)!r}.")
-    if not (digests := set(files.values_list("digest", flat=True)) - {EMPTY_DIGEST}):
+    digests = set(files.values_list("digest", flat=True)) - {EMPTY_DIGEST}
+    if not (paths or with_stock):
+        digests -= _stock_among(files)
+    if not digests:
         raise InputError(f"{owner.slug} has no source to take down.")
     return digests
+
+
+def _stock_among(files: QuerySet[SourceFile] | QuerySet[SkillFile]) -> set[str]:
+    """Return the files that hold a standard licence's text, or its tag, and nothing else."""
+    blobs = Blob.objects.alias(size_bytes=Length("content"))
+    tiny = blobs.filter(digest__in=files.values("digest"), size_bytes__lte=MAX_BARE_BYTES)
+    texts = blobs.filter(digest__in=files.filter(path__iregex=LICENSE_PATH).values("digest"))
+    return {
+        *(one.digest for one in tiny if BARE_FILE.fullmatch(one.content)),
+        *(one.digest for one in texts if identify_text(as_text(bytes(one.content)))),
+    }
 
 
 def owner_named(reference: str) -> Implementation | Skill | None:
@@ -83,41 +105,6 @@ def _files_of(
     return SourceFile.objects.filter(implementation__lineage=owner.lineage)
 
 
-@transaction.atomic
-def take_down(digests: set[str], reason: str) -> None:
-    if not reason.strip():
-        raise InputError("A takedown needs a --reason. Readers see it in place of the source.")
-    # A file that two people claim stays down until both claims are lifted.
-    repeated = Takedown.in_force().filter(digest__in=digests, reason=reason.strip())
-    in_force = set(repeated.values_list("digest", flat=True))
-    Takedown.objects.bulk_create(
-        Takedown(digest=digest, reason=reason.strip()) for digest in sorted(digests - in_force)
-    )
-    index_operations()
-
-
-def lift(digests: set[str], reason: str) -> set[str]:
-    """Lift one takedown, and return the files that are no longer under any."""
-    in_force = Takedown.in_force().filter(digest__in=digests)
-    if not (reasons := sorted(set(in_force.values_list("reason", flat=True)))):
-        raise InputError("None of these files is taken down.")
-    chosen = [reason.strip()] if reason.strip() else reasons
-    if len(chosen) > 1 or chosen[0] not in reasons:
-        listed = ", ".join(map(repr, reasons))
-        raise InputError(f"Say with --reason which takedown to lift: {listed}.")
-    lifted = in_force.filter(reason=chosen[0])
-    freed = set(lifted.values_list("digest", flat=True))
-    end(lifted)
-    return freed - set(in_force.values_list("digest", flat=True))
-
-
-def end(takedowns: QuerySet[Takedown]) -> int:
-    """Lift those that are in force, and return how many were."""
-    count = takedowns.filter(lifted_at=None).update(lifted_at=timezone.now())
-    index_operations()
-    return count
-
-
 def slugs_with(digests: set[str], kind: type[Implementation | Skill] = Implementation) -> list[str]:
     return [slug for slug, _ in holders(digests, kind)]
 
@@ -126,3 +113,20 @@ def holders(digests: set[str], kind: type[Implementation | Skill]) -> list[tuple
     """Return the slug and the name of each kernel or skill that holds one of the files."""
     found = kind.objects.filter(files__digest__in=digests).distinct()
     return list(found.order_by("slug").values_list("slug", "name"))
+
+
+def problem_files(digests: set[str]) -> list[tuple[Operation, str, str]]:
+    """Return each operation whose problem holds one of the files, with its path and digest."""
+    held = {
+        (key, path, digest)
+        for key, files in Problem.objects.values_list("key", "file_digests").iterator()
+        for path, digest in files.items()
+        if digest in digests
+    }
+    operations = Operation.objects.filter(problem_key__in={key for key, _, _ in held})
+    return [
+        (operation, path, digest)
+        for operation in operations.only("slug", "name", "problem_key").order_by("slug")
+        for key, path, digest in sorted(held)
+        if key == operation.problem_key
+    ]

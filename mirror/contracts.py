@@ -17,7 +17,7 @@ from catalog.contracts import (
     stored_contract,
     stored_contracts,
 )
-from catalog.identity import identity_of, manifest
+from catalog.identity import distinct_slug, identity_of, manifest
 from catalog.licenses import is_proprietary, spdx_expression
 from contests import folders
 from contests.bench import Entrant
@@ -51,7 +51,7 @@ from runner.errors import InputError
 from runner.spec import Json, content_digest
 
 # Raise this when the same files would give other rows. Every contract is then loaded again.
-LOADER_VERSION = 3
+LOADER_VERSION = 4
 # What a stored row takes from a later load.
 OPERATION_TEXTS = ("name", "family", "description", "manifest")
 ADAPTER_TEXTS = ("name", "description", "install_command", "authors", "project_id", "terms_id")
@@ -244,6 +244,7 @@ def _adapter_items(
         "license_concluded": spdx_expression(library.license) or "",
     }
     revisions.update(**facts)
+    _free_plain_slug(revisions, adapter.slug, json_digest(document))
     kernel = models.Implementation(
         **identity_of(document),
         **facts,
@@ -274,6 +275,15 @@ def _adapter_items(
         revisions.exclude(digest=kernel.digest).update(terms=stored)
     yield from with_terms(Record(kernel, adapter.slug, links, replaces=ADAPTER_TEXTS), terms)
     yield from file_records(kernel, entrant.kernel.files, adapter.slug)
+
+
+def _free_plain_slug(revisions: models.ImplementationQuerySet, slug: str, digest: str) -> None:
+    """An adapter's plain slug is its current revision's. A retired one takes its digest's start."""
+    if retired := revisions.filter(slug=slug).exclude(digest=digest).first():
+        revisions.filter(pk=retired.pk).update(slug=distinct_slug(slug, retired.digest))
+        revisions.filter(digest=digest).update(slug=slug)
+        # Their summaries name kernels by slug.
+        discard_grids(retired.operation)
 
 
 def _revision(contract: Contract, entrant: Entrant) -> Json:

@@ -24,6 +24,7 @@ from catalog.history import (
 from catalog.identity import is_slug
 from catalog.models import Implementation, ImplementationQuerySet
 from catalog.source import Source
+from contests.contract import ADAPTER_LINEAGE
 from evidence.measuring import measure_jobs
 from evidence.models import Run, RunQuerySet
 from evidence.ranking.best_run import best_of, fastest_ranked_runs, is_on_cpu, timed_runs
@@ -43,7 +44,7 @@ DETAILS = (
 
 
 def find_implementation(reference: str) -> Implementation:
-    found = _by_slug(reference) if is_slug(reference) else _described().named(reference)[:1]
+    found = (is_slug(reference) and _by_slug(reference)) or _described().named(reference)[:1]
     if not found:
         raise not_found("implementation", reference)
     return found[0]
@@ -202,7 +203,10 @@ def _identity(
         "lineage": implementation.lineage or None,
         "modelWritten": implementation.is_model_written,
         "supersededById": successor,
-        "namesakes": namesakes[:MAX_TWINS],
+        # An adapter's are only its own revisions.
+        "namesakes": []
+        if implementation.lineage.startswith(ADAPTER_LINEAGE)
+        else namesakes[:MAX_TWINS],
     }
 
 

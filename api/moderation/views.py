@@ -15,6 +15,7 @@ from api.submissions.schema import TakenDown
 from catalog import takedowns
 from catalog.db.snapshot import snapshot
 from evidence.retractions import retract
+from evidence.takedowns import take_down
 
 
 class ModerationBody(Query):
@@ -50,5 +51,5 @@ def takedown(request: Request, reference: str) -> TakenDown:
     with refusing(404, "SOURCE_NOT_AVAILABLE"):
         digests = takedowns.digests_of(slug, [], all_revisions=False)
     if not asked["dryRun"]:
-        takedowns.take_down(digests, asked["reason"])
+        take_down(digests, asked["reason"])
     return {"files": sorted(digests), "implementations": takedowns.slugs_with(digests)}

@@ -5,6 +5,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from catalog.db.prepared import prepared
+from catalog.identity import is_slug
 from catalog.models.files import Blob, Takedown, Terms
 from catalog.models.identifiers import Published, known_as
 from catalog.models.operations import Operation, is_preparing_method
@@ -18,7 +19,12 @@ class ImplementationQuerySet(models.QuerySet["Implementation"]):
         )
 
     def named(self, reference: str) -> "ImplementationQuerySet":
-        return self.filter(known_as(Implementation, reference))
+        """A slug with the start of a digest after it names that revision, whatever its slug now."""
+        found = known_as(Implementation, reference)
+        slug, _, start = reference.rpartition("-")
+        if len(start) == 12 and is_slug(reference):
+            found |= Q(upstream_slug=slug, digest__startswith=f"sha256:{start}")
+        return self.filter(found)
 
 
 class Implementation(Published):

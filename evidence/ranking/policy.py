@@ -11,14 +11,14 @@ from runner.result import WRONG_ANSWERS
 from runner.sampling import MAX_HALF_WIDTH
 
 # Raise this when the same runs would get other places. Stored ones then follow by themselves.
-RANKING_VERSION = 8
+RANKING_VERSION = 9
 
 LEVELS = ("reported", "reproducible", "verified", "replicated")
 # Two cards of one model differ by a percent or two.
 AGREEMENT = 0.03
 
 NOISY, FAILED_LATER, FAILED_EARLIER = "NOISY", "FAILED_LATER", "FAILED_EARLIER"
-FAILED_EDGE_CASE, RETIRED = "FAILED_EDGE_CASE", "RETIRED"
+FAILED_EDGE_CASE, RETIRED, TAKEN_DOWN = "FAILED_EDGE_CASE", "RETIRED", "TAKEN_DOWN"
 # The exclusions that follow from the policy and cast doubt on a passed run, as a flag does.
 EXPLANATIONS = {
     NOISY: "Its times vary too much to rank. It may be measured again.",
@@ -28,6 +28,7 @@ EXPLANATIONS = {
     FAILED_EDGE_CASE: "The kernel passed this case, but gives a wrong answer or crashes on an edge "
     "case that its contract requires.",
     RETIRED: "The contract has since changed its reference, or replaced or dropped this adapter.",
+    TAKEN_DOWN: "The kernel's source was taken down.",
 }
 
 
@@ -69,6 +70,7 @@ class RankEntry:
     is_retracted: bool = False
     is_superseded: bool = False
     is_retired: bool = False
+    is_taken_down: bool = False
     has_raw_samples: bool = False
     is_doubted: bool = False
     # The physical device, if a worker of this installation measured it.
@@ -150,6 +152,7 @@ def _exclusions(entry: RankEntry) -> list[str]:
         "RETRACTED": entry.is_retracted,
         "SUPERSEDED": entry.is_superseded,
         RETIRED: entry.is_retired,
+        TAKEN_DOWN: entry.is_taken_down,
         "MISSING_PRIMARY_METRIC": entry.value is None,
         NOISY: is_from_runner and is_too_noisy(entry.value, entry.low, entry.high),
         FAILED_LATER: has_failed_later,

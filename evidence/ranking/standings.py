@@ -11,7 +11,7 @@ from django.db.models import Exists, F, OuterRef, Q
 
 from catalog.contracts import KEY_PREFIX, contract_of
 from catalog.db.batches import batches
-from catalog.models import Operation
+from catalog.models import Operation, SourceFile, Takedown
 from contests.contract import ADAPTER_LINEAGE
 from evidence.models import Cohort, Doubt, Run, Standing
 from evidence.ranking.edge_cases import verdicts_by_run
@@ -60,12 +60,14 @@ def entries_by_cohort(cohort_ids: list[int]) -> Iterator[tuple[int, list[RankEnt
     """Yield one cohort at a time, since together they may hold millions of runs."""
     failures, verdicts = failures_by_run(cohort_ids), verdicts_by_run(cohort_ids)
     retired = _retired_runs(cohort_ids)
+    blocked = SourceFile.objects.filter(digest__in=Takedown.in_force().values("digest"))
     rows = Run.objects.filter(cohort_id__in=cohort_ids).values(
         *("pk", "cohort_id", "implementation_id", "status", "value", "low", "high", "flags"),
         *("observed_at", "job_id", "device_uuid", "result_file__pk"),
         *("withdrawal__pk", "withdrawal__replacement_id"),
         packages=F("result_file__document__software__packages"),
         is_doubted=Exists(Doubt.objects.filter(run=OuterRef("pk"))),
+        is_taken_down=Q(implementation__in=blocked.values("implementation")),
     )
     for cohort_id, runs in groupby(rows.order_by("cohort_id").iterator(), itemgetter("cohort_id")):
         entries = [
@@ -108,6 +110,7 @@ def _entry(
         is_retracted=row["withdrawal__pk"] is not None and not is_superseded,
         is_superseded=is_superseded,
         is_retired=is_retired,
+        is_taken_down=row["is_taken_down"],
         has_raw_samples=row["result_file__pk"] is not None,
         is_doubted=row["is_doubted"],
         measured_on=row["device_uuid"] if row["job_id"] else None,

@@ -1,25 +1,30 @@
 """Takes source down in the admin, after showing all that this reaches, and lists the takedowns."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import Count, Min, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 
 from catalog import takedowns
-from catalog.models import Implementation, Skill, SkillFile, SourceFile, Takedown
+from catalog.models import Implementation, Operation, Skill, SkillFile, SourceFile, Takedown
+from evidence.takedowns import end, take_down
 from evidence.units import plural
 from kernelproof.admin.base import NoEditAdmin, as_form_error
 from kernelproof.client.identity import json_digest
 from runner.errors import InputError
 
 MAX_NAMED_IN_ROW, MAX_PREVIEWED = 2, 500
-EXTENTS = {"all": "All of its files", "own": "Only the files that no other kernel or skill has"}
+EXTENTS = {
+    "all": "All of its files, but for stock licence texts",
+    "own": "Only the files that no other kernel or skill has",
+}
 
 
 @dataclass(frozen=True)
@@ -29,38 +34,57 @@ class TakedownReach:
     digests: set[str]
     kernels: list[tuple[str, str]]
     skills: list[tuple[str, str]]
+    problem_files: list[tuple[Operation, str, str]]
 
     @classmethod
     def of(cls, digests: set[str]) -> "TakedownReach":
-        return cls(digests, *(takedowns.holders(digests, kind) for kind in (Implementation, Skill)))
+        kernels, skills = (takedowns.holders(digests, kind) for kind in (Implementation, Skill))
+        return cls(digests, kernels, skills, takedowns.problem_files(digests))
+
+    @property
+    def problems(self) -> list[tuple[str, str]]:
+        found = ((one.slug, f"The problem of {one.name}") for one, _, _ in self.problem_files)
+        return [*dict.fromkeys(found)]
 
     @property
     def summary(self) -> str:
-        counts = {"kernel": len(self.kernels), "skill": len(self.skills)}
+        counts = {
+            "kernel": len(self.kernels),
+            "skill": len(self.skills),
+            "problem": len(self.problems),
+        }
         held = " and ".join(plural(count, kind) for kind, count in counts.items() if count)
         return f"{plural(len(self.digests), 'file')} of {held or 'no kernel'}"
 
     @property
     def fingerprint(self) -> str:
         """Identify what the preview showed, so that nothing else can be confirmed."""
-        return json_digest([sorted(self.digests), self.kernels, self.skills])
+        return json_digest([sorted(self.digests), self.kernels, self.skills, self.problems])
 
     def files(self) -> list[Any]:
         """List each file's path, and how many hold it. The most shared comes first."""
-        rows = [
-            row
-            for table, owner in ((SourceFile, "implementation"), (SkillFile, "skill"))
-            for row in table._base_manager.filter(digest__in=self.digests)
-            .values("digest")
-            .annotate(name=Min("path"), holders=Count(owner, distinct=True))
-            .order_by()
-        ]
+        held: list[tuple[object, str, str]] = [*self.problem_files]
+        for table, owner in ((SourceFile, "implementation"), (SkillFile, "skill")):
+            found = table._base_manager.filter(digest__in=self.digests)
+            held += [
+                ((owner, pk), *file) for pk, *file in found.values_list(owner, "path", "digest")
+            ]
+        # A file that has no path, such as a profile's report, goes by its digest.
+        names, holders = {digest: digest for digest in self.digests}, defaultdict(set)
+        for holder, path, digest in held:
+            names[digest] = path
+            holders[digest].add(holder)
+        rows: list[Any] = [{"name": names[one], "holders": len(holders[one])} for one in names]
         return sorted(rows, key=lambda row: (-row["holders"], row["name"]))
 
     def links(self) -> list[tuple[str, str, str]]:
         return [
             (reverse(route, args=[slug]), name, slug)
-            for route, holders in (("implementation", self.kernels), ("skill", self.skills))
+            for route, holders in (
+                ("implementation", self.kernels),
+                ("skill", self.skills),
+                ("operation", self.problems),
+            )
             for slug, name in holders
         ]
 
@@ -68,7 +92,7 @@ class TakedownReach:
 class TakedownForm(forms.Form):
     reference = forms.CharField(
         label="Kernel or skill",
-        help_text="Its slug, id, digest or tree digest. Or else the digest of one file.",
+        help_text="Its slug, id, digest or tree digest. Or the digest of any one file.",
     )
     extent = forms.ChoiceField(
         label="Files", choices=EXTENTS.items(), required=False, help_text="Libraries share files."
@@ -112,7 +136,7 @@ class TakedownAdmin(NoEditAdmin):
         form = TakedownForm(request.POST or None, initial=request.GET.dict())
         reach = form.reach if form.is_valid() else None
         if reach and request.POST.get("confirmed") == reach.fingerprint:
-            takedowns.take_down(reach.digests, form.cleaned_data["reason"])
+            take_down(reach.digests, form.cleaned_data["reason"])
             said = f"Took down {reach.summary}."
             latest = Takedown.in_force().filter(digest__in=reach.digests).latest("pk")
             self.log_addition(request, latest, said)
@@ -139,7 +163,7 @@ class TakedownAdmin(NoEditAdmin):
                 found |= queryset.filter(digest__in=held)
         return found, False
 
-    @admin.display(description="Kernels and skills")
+    @admin.display(description="Held by")
     def held_by(self, takedown: Takedown) -> str:
         links = TakedownReach.of({takedown.digest}).links()
         named = format_html_join(", ", '<a href="{}">{}</a>', links[:MAX_NAMED_IN_ROW])
@@ -149,10 +173,7 @@ class TakedownAdmin(NoEditAdmin):
 
     @admin.display(description="File")
     def file(self, takedown: Takedown) -> str:
-        for table in (SourceFile, SkillFile):
-            if found := table._base_manager.filter(digest=takedown.digest).first():
-                return found.path
-        return takedown.digest
+        return str(TakedownReach.of({takedown.digest}).files()[0]["name"])
 
     @admin.display(description="In force", boolean=True)
     def is_in_force(self, takedown: Takedown) -> bool:
@@ -160,5 +181,5 @@ class TakedownAdmin(NoEditAdmin):
 
     @admin.action(description="Lift the selected takedowns")
     def lift(self, request: HttpRequest, chosen: QuerySet[Takedown]) -> None:
-        count = takedowns.end(chosen)
+        count = end(chosen)
         messages.success(request, f"Lifted: {count}.")

@@ -17,6 +17,7 @@ from mirror.importing import READERS
 from mirror.models import Subscription
 
 ORIGIN_FIELDS = ["name", "format", "location", "branch", "publisher"]
+STATE_FIELDS = ["last_error", "failures", "last_sync_at", "last_success_at", "next_sync_at"]
 
 
 class UpstreamForm(RowForm):
@@ -49,8 +50,7 @@ class NewUpstreamForm(UpstreamForm):
 
 @admin.register(Subscription)
 class UpstreamAdmin(Admin):
-    fields = [*ORIGIN_FIELDS, "interval"]
-    list_display = ["name", "format", "location", "last_success_at", "next_sync_at", "error"]
+    list_display = ["name", "format", "location", "last_success_at", "next_sync_at", "last_error"]
     actions = ["sync_now"]
 
     def get_form(
@@ -59,9 +59,16 @@ class UpstreamAdmin(Admin):
         kw["form"] = UpstreamForm if obj else NewUpstreamForm
         return super().get_form(request, obj, change, **kw)
 
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return [*ORIGIN_FIELDS, "interval", *(STATE_FIELDS if obj else [])]
+
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         # What it remembers of its last sync would not hold for another origin.
-        return ORIGIN_FIELDS if obj else []
+        return [*ORIGIN_FIELDS, *STATE_FIELDS] if obj else []
+
+    @admin.display(description="Error")
+    def last_error(self, upstream: Subscription) -> str:
+        return syncing.latest_error(upstream) or "None"
 
     def delete_model(self, request: HttpRequest, obj: Subscription) -> None:
         syncing.unsubscribe(obj)

@@ -6,10 +6,11 @@ from django.db.models import F
 from django.utils.html import strip_tags
 
 from api.models import Account, Allowance, Token
-from catalog.models import Takedown
+from catalog.licenses import standard_text
+from catalog.models import Problem, Takedown
 from jobs.models import Job
 from mirror.models import Subscription
-from tests.helpers.exports import id_of
+from tests.helpers.exports import FAST_SOURCE, id_of
 from tests.helpers.writing import submission
 
 pytestmark = pytest.mark.usefixtures("measurable")
@@ -228,3 +229,38 @@ def test_an_operator_runs_takedowns_upstreams_and_jobs_in_the_admin(operator, co
             assert page.status_code == 200, address
             words = strip_tags(page.text)
             assert not re.search(r"(?i)withdrawal|subscription|object \(", words), address
+
+
+def test_a_takedown_spares_the_stock_files_that_other_authors_have_too(operator, writer, command):
+    stock = {
+        "LICENSE": standard_text("Apache-2.0"),
+        "__init__.py": "# SPDX-License-Identifier: MIT",
+    }
+
+    def send(author):
+        body = submission(f"# By {author}\n".encode() + FAST_SOURCE, license="Apache-2.0")
+        body["files"] += [{"path": path, "content": text} for path, text in stock.items()]
+        return writer(author)("submissions", body).json()["implementation"]["slug"]
+
+    first, second = send("first"), send("second")
+    confirm(operator, preview(operator, first), first)
+    assert command("takedown", first, "--reason", "Why")["implementations"] == [first]
+    for slug, status in ((first, 404), (second, 200), (send("third"), 200)):
+        assert operator.get(f"/api/v1/implementations/{slug}/source").status_code == status
+    assert (
+        len(command("takedown", first, "--file", "LICENSE", "--reason", "Why")["implementations"])
+        == 3
+    )
+    assert len(command("takedown", first, "--lift", "--reason", "Why")["files"]) == 1
+
+
+def test_the_preview_of_a_problems_file_names_it_and_its_operation(operator):
+    page = preview(operator, Problem.objects.first().file_digests["reference.py"]).text
+    assert "1 file of 1 problem" in page
+    assert "<td>reference.py</td>" in page and 'href="/operations/gpumode-add"' in page
+
+
+def test_a_failing_upstreams_own_page_shows_its_error(operator):
+    failing = {"format": "kernelindex", "interval": timedelta(hours=1), "error": "It is gone."}
+    upstream = Subscription.objects.create(name="board", **failing)
+    assert "It is gone." in operator.get(f"/admin/mirror/subscription/{upstream.pk}/change/").text

@@ -202,4 +202,9 @@ def test_a_takedown_says_only_what_it_did(slugs, command, failure):
     assert "names one file" in failure("takedown", digest, "--all-revisions", "--reason", "Why")
     command("takedown", digest, "--reason", "Why")
     report = command("takedown", slugs[0], "--lift")
-    assert report == {"files": [digest], "implementations": [slugs[0]], "skills": []}
+    assert report == {
+        "files": [digest],
+        "implementations": [slugs[0]],
+        "skills": [],
+        "problems": [],
+    }

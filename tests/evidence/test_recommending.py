@@ -1,5 +1,7 @@
 """Search, a contract's page and a model's plan name the same kernel, and never a wrong one."""
 
+import shutil
+
 import pytest
 
 from catalog.models import Implementation, Takedown
@@ -159,9 +161,9 @@ def test_what_a_contract_has_replaced_holds_no_rank_or_record(load, client, tmp_
 
 
 def test_vendor_says_what_is_known_against_an_adapter(live_server, load, command, tmp_path):
-    def warnings():
+    def warnings(slug="rmsnorm-liger"):
         api = f"{live_server.url}/api/v1"
-        return command("vendor", "rmsnorm-liger", tmp_path / "copy", "--api", api)["warnings"]
+        return command("vendor", slug, tmp_path / "copy", "--api", api)["warnings"]
 
     load(("liger", SMALL, 2000))
     assert warnings() == []
@@ -171,6 +173,8 @@ def test_vendor_says_what_is_known_against_an_adapter(live_server, load, command
     with (tmp_path / "rmsnorm/adapters/liger.py").open("a") as file:
         file.write("# Edited.\n")
     load_contracts(tmp_path)
-    wrong, later = warnings()
+    retired = Implementation.objects.get(slug__startswith="rmsnorm-liger-")
+    shutil.rmtree(tmp_path / "copy")
+    wrong, later = warnings(retired.slug)
     assert "incorrect numerical" in wrong
-    assert "later revision, rmsnorm-liger-" in later
+    assert "later revision, rmsnorm-liger" in later

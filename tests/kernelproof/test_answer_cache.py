@@ -60,6 +60,8 @@ def test_no_process_serves_a_withdrawn_rank_or_source_or_hides_a_job(site):
     assert {answer.status_code for answer in answers(site, source)} == {200}
     site.report("takedown", "add-2", "--reason", "Asked for")
     assert {answer.status_code for answer in answers(site, source)} == {404}
+    assert all("#1 of 2" in answer.text for answer in answers(site, rival))
+    site.report("takedown", "add-2", "--lift")
 
     token = site.report("token", "create", "moderator", "--scope=moderate")["token"]
     assert all("#2 of 3" in answer.text for answer in answers(site, rival))

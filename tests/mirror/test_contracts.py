@@ -1,7 +1,9 @@
 import pytest
 from django.db import transaction
 
+from api.implementations.dossier import find_implementation
 from catalog.contracts import stored_contract, stored_contracts
+from catalog.identity import distinct_slug
 from catalog.models import Implementation
 from contests.folders import shipped_names
 from evidence.models import Grid, Run
@@ -77,8 +79,27 @@ def test_an_edited_adapter_is_a_new_revision_without_the_old_results(rmsnorm):
         "The result is for other source than any adapter's."
     ] * 3
     newest = Implementation.objects.filter(upstream_slug="rmsnorm-liger").latest("pk")
-    assert newest.previous().slug == "rmsnorm-liger"
+    assert newest.slug == "rmsnorm-liger"
+    for revision in (newest, newest.previous()):
+        assert find_implementation(distinct_slug("rmsnorm-liger", revision.digest)) == revision
     assert slugs(duels()[8192].winners) == ["flashinfer"]
+
+
+def test_an_adapter_that_is_changed_back_has_its_slug_and_its_results_again(rmsnorm):
+    file = rmsnorm.path / "adapters/flashinfer.py"
+    for text in (file.read_text() + "# Edited.\n", file.read_text()):
+        file.write_text(text)
+        load_contracts(rmsnorm.path.parent)
+    assert slugs(duels()[1].winners) == ["flashinfer"]
+    assert Grid.objects.get(mode="device").summary["kernelWins"]["rmsnorm-flashinfer"] == 2
+
+
+def test_a_kernel_holds_no_rank_while_it_is_taken_down(rmsnorm, command):
+    command("takedown", "rmsnorm-flashinfer", "--reason", "Its owner asked.")
+    assert [(one.slug, one.rank) for one in duels()[1].winners] == [("rmsnorm-liger", 1)]
+    command("verify")
+    command("takedown", "rmsnorm-flashinfer", "--lift")
+    assert slugs(duels()[1].winners) == ["flashinfer"]
 
 
 def test_an_edited_contract_starts_its_rankings_anew(rmsnorm):

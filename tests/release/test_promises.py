@@ -53,6 +53,15 @@ def lost(before, now):
     return pinned(before) - pinned(now)
 
 
+def assert_answers_as_before(outputs, get, command):
+    """These releases ranked a kernel that was taken down, so their ranks need it lifted."""
+    answers = outputs["answers"]
+    gone = {route: lost(answers[route], get(f"/api/v1/{route}").json()) for route in answers}
+    command("takedown", TAKEN_DOWN, "--lift")
+    for route, before in answers.items():
+        assert gone[route] & lost(before, get(f"/api/v1/{route}").json()) == set(), route
+
+
 def keys_of(document):
     return {path for path, _value in surface.leaves(document)}
 
@@ -121,9 +130,8 @@ def test_its_home_opens_and_answers_as_it_did(release, tmp_path):
         database = zstandard.decompress((release / "catalog.sqlite3.zst").read_bytes())
         (site.home / "catalog.sqlite3").write_bytes(database)
         site.serve("--no-starter", "--no-worker")
-        for route, before in outputs["answers"].items():
-            assert lost(before, site.get(f"/api/v1/{route}").json()) == set(), route
         assert site.report("verify")["checked"].items() >= checked_rows(outputs).items()
+        assert_answers_as_before(outputs, site.get, site.report)
 
 
 def test_its_whole_export_is_restored_and_answers_as_it_did(
@@ -131,13 +139,12 @@ def test_its_whole_export_is_restored_and_answers_as_it_did(
 ):
     command("import", "kernelproof", release / "whole.jsonl.zst", "--restore")
     outputs = read(release / "outputs.json.zst")
-    for route, before in outputs["answers"].items():
-        assert lost(before, client.get(f"/api/v1/{route}").json()) == set(), route
     monkeypatch.chdir(tmp_path)
     for arguments, before in outputs["reports"].items():
         assert lost(before, command(*arguments.split())) == set(), arguments
     assert command("verify")["checked"].items() >= checked_rows(outputs).items()
     assert command("token", "list")["tokens"][0]["account"] == "author-a"
+    assert_answers_as_before(outputs, client.get, command)
 
 
 def test_its_public_export_imports_with_its_rows(release, command, client, tmp_path):

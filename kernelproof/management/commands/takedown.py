@@ -6,13 +6,16 @@ from django.db import transaction
 from api.common.parts import timestamp
 from catalog import takedowns
 from catalog.models import Implementation, Skill, Takedown
+from evidence.takedowns import lift, take_down
 from evidence.units import plural
 from kernelproof.management import base
 from runner.errors import InputError
 from runner.spec import Json
 
 MAX_PRINTED_SLUGS = 20
-NOTHING_HELD = "No kernel or skill here has that file. It will not be served if it arrives."
+NOTHING_HELD = (
+    "No kernel, skill or problem here has that file. It will not be served if it arrives."
+)
 
 
 class Command(base.Command):
@@ -33,26 +36,35 @@ class Command(base.Command):
             self._list()
             return
         digests = takedowns.digests_of(
-            options["reference"], options["file"], all_revisions=options["all_revisions"]
+            options["reference"],
+            options["file"],
+            all_revisions=options["all_revisions"],
+            with_stock=options["lift"],
         )
         with transaction.atomic():
             if options["lift"]:
-                digests = takedowns.lift(digests, options["reason"])
+                digests = lift(digests, options["reason"])
             else:
-                takedowns.take_down(digests, options["reason"])
+                take_down(digests, options["reason"])
             transaction.set_rollback(options["dry_run"])
         slugs = takedowns.slugs_with(digests, Implementation)
         skills = takedowns.slugs_with(digests, Skill)
-        and_skills = f" and {plural(len(skills), 'skill')}" if skills else ""
+        problems = [*dict.fromkeys(one.slug for one, _, _ in takedowns.problem_files(digests))]
+        held, counts = (
+            [*slugs, *skills, *problems],
+            {"skill": len(skills), "problem": len(problems)},
+        )
+        others = "".join(f" and {plural(count, kind)}" for kind, count in counts.items() if count)
         lines = [
             f"{'Restored' if options['lift'] else 'Took down'} {plural(len(digests), 'file')}, "
-            f"which belong to {plural(len(slugs), 'implementation')}{and_skills}.",
-            *(f"  {slug}" for slug in [*slugs, *skills][:MAX_PRINTED_SLUGS]),
-            *["  and more, which --json lists"] * (len(slugs) + len(skills) > MAX_PRINTED_SLUGS),
-            *[NOTHING_HELD] * (not slugs and not skills and not options["lift"]),
+            f"which belong to {plural(len(slugs), 'implementation')}{others}.",
+            *(f"  {slug}" for slug in held[:MAX_PRINTED_SLUGS]),
+            *["  and more, which --json lists"] * (len(held) > MAX_PRINTED_SLUGS),
+            *[NOTHING_HELD] * (not held and not options["lift"]),
             *["This was a dry run: nothing was changed."] * options["dry_run"],
         ]
-        self.report({"files": sorted(digests), "implementations": slugs, "skills": skills}, lines)
+        holders = {"implementations": slugs, "skills": skills, "problems": problems}
+        self.report({"files": sorted(digests), **holders}, lines)
 
     def _list(self) -> None:
         rows = [
