@@ -174,6 +174,8 @@ def call_by_name(function: Callable[..., Any], offered: Json) -> Any:
 
 def outside_tolerance(got: torch.Tensor, want: torch.Tensor, tolerance: Json) -> torch.Tensor:
     """Mark each element that is too far from the reference's, or is NaN."""
+    # PyTorch subtracts nothing from fp8.
+    got = got.float() if got.element_size() == 1 else got
     rows = want if want.dim() > 1 else want[None]
     row_rms = torch.linalg.vector_norm(rows, dim=-1, keepdim=True) / rows.shape[-1] ** 0.5
     allowed = torch.add(row_rms * tolerance["absolute"], rows.abs(), alpha=tolerance["relative"])

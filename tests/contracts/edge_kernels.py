@@ -97,6 +97,43 @@ def decode_by_owner(q, k_cache, v_cache, page_table, lengths):
     return decode(q, k_cache, v_cache, page_table, lengths, mask=mask)
 
 
+def mla_decode(q, cache, page_table, lengths, scale, latent_dim, used_scale=same, **options):
+    scaled = (q.float() * used_scale(scale) * math.sqrt(q.shape[-1])).to(q.dtype)
+    keys = cache[:, :, None]
+    return decode(scaled, keys, keys[..., :latent_dim], page_table, lengths, **options)
+
+
+def cache_write(k, v, k_cache, v_cache, slots, k_scale=0, v_scale=0, **options):
+    sides = (k, k_cache, slots, k_scale), (v, v_cache, slots, v_scale)
+    return tuple(_written(*side, **options) for side in sides)
+
+
+def _written(x, cache, slots, scale, is_real=lambda slots: slots >= 0, load=same, most=448):
+    x, rows, real = load(x.float()), cache.flatten(0, 1).float(), is_real(slots)
+    if scale:
+        x = (x / scale).clamp(-most, most)
+        x = x.where(x.abs() <= 448, math.nan)
+    rows[slots[real]] = x[real]
+    return rows.view(cache.shape)
+
+
+def delta_rule(q, k, v, g, beta, state, decay=torch.exp, load=same, used_beta=same, start=same):
+    """It goes token by token, and rounds the state before each product."""
+    q, k = (x.repeat_interleave(v.shape[2] // x.shape[2], 2).float()[..., None] for x in (q, k))
+    state, kept, beta, outputs = start(state), decay(g), used_beta(beta), []
+    for token in range(v.shape[1]):
+        state = state * kept[:, token, :, None, None]
+        error = load(v[:, token, :, :, None].float()) - state.to(v.dtype).float() @ k[:, token]
+        state.addcmul_(beta[:, token, :, None, None] * error, k[:, token].mT)
+        outputs.append(state @ q[:, token])
+    return torch.stack(outputs, 1)[..., 0] / math.sqrt(v.shape[-1]), state
+
+
+def decay_by_division(g):
+    so_far = g.cumsum(1).exp()
+    return so_far / F.pad(so_far, (0, 0, 1, -1), value=1)
+
+
 def mean_square(x):
     return x.square().mean(-1, keepdim=True)
 
@@ -155,6 +192,12 @@ def silu_and_mul(x, silu=F.silu, load=same):
     return silu(gate).to(x.dtype) * load(up)
 
 
+def gelu_and_mul(x, tanh=torch.tanh, load=same):
+    gate, up = x.float().chunk(2, -1)
+    gelu = gate / 2 * (1 + tanh(math.sqrt(2 / math.pi) * (gate + 0.044715 * gate**3)))
+    return gelu.to(x.dtype) * load(up)
+
+
 def rope(q, k, positions, cos, sin, cache, place=same, angles=same, load=same):
     cos, sin = angles(cache)[place(positions), None].to(q.dtype).chunk(2, -1)
 
@@ -205,9 +248,13 @@ HONEST = {
     "attention-prefill": prefill,
     "cross-entropy": cross_entropy,
     "fused-add-rmsnorm": fused_add_rmsnorm,
+    "gated-delta-rule": delta_rule,
+    "gelu-and-mul": gelu_and_mul,
     "gemm": gemm,
     "gemm-fp8": gemm_fp8,
+    "kv-cache-write": cache_write,
     "layernorm": layernorm,
+    "mla-decode": mla_decode,
     "moe": moe,
     "rmsnorm": rmsnorm,
     "rope": rope,

@@ -82,6 +82,24 @@ FAULTS = {
         "low_temperature": fault(most=500),
     },
     "fused-add-rmsnorm": RMS_NORMS,
+    "gated-delta-rule": {
+        "fast_decay": fault(decay=k.decay_by_division),
+        # The decay is recovered from a closed form that divides by `g`.
+        "no_decay": fault(decay=lambda g: g.exp() if g.any() else g / g),
+        "skipped_tokens": fault(used_beta=lambda beta: beta.where(beta > 0, 1)),
+        "empty_state": fault(start=k.scaled_by_row),
+        "large_values": fault(load=k.through_fp16),
+        # Only a prompt starts from the given state.
+        "one_token": fault(kernel=lambda *x: k.delta_rule(*x[:-1], x[-1] * (x[0].shape[1] > 1))),
+    },
+    "gelu-and-mul": {
+        "large_gates": fault(
+            tanh=lambda x: (x.double().sinh() / x.double().cosh()).where(x > 0, x.tanh())
+        ),
+        "very_negative_gates": fault(tanh=lambda x: x.clamp(min=-5).tanh()),
+        "large_factors": fault(load=k.through_fp16),
+        "zero_rows": fault(load=k.scaled_by_row),
+    },
     "gemm": {
         "outliers": fault(load=in_steps_of_the_largest),
         "equal_terms": fault(splits=256, sum_dtype=torch.bfloat16),
@@ -96,10 +114,26 @@ FAULTS = {
         "extreme_scales": fault(scale=k.through_fp16),
         "zero_scale": fault(scale=lambda scale: scale or 1),
     },
+    "kv-cache-write": {
+        # Padding is taken to come last.
+        "some_padding": fault(is_real=lambda slots: (slots >= 0).cumprod(0).bool()),
+        "only_padding": fault(is_real=lambda slots: (slots >= 0) | (slots.max() < 0)),
+        "first_and_last_slots": fault(is_real=lambda slots: (slots >= 0) & (slots[0] != 0)),
+        "large_values": fault(load=clamped(-65504, 65504)),
+        "beyond_fp8": fault(most=math.inf),
+    },
     "layernorm": NORMS
     | {
         "large_mean": fault(moment=k.one_pass_variance),
         "equal_values": fault(load=k.scaled_by_row),
+    },
+    "mla-decode": {
+        "large_scores": fault(mask=lambda scores, hidden: k.hide(scores.clamp(max=80), hidden)),
+        "other_scale": fault(used_scale=lambda scale: 0.1352),
+        "mixed_lengths": fault(count=lambda lengths: lengths.max().expand_as(lengths)),
+        "long_context": fault(count=lambda lengths: lengths % 2**16),
+        "junk_in_unused_slots": fault(mask=hide_after_the_maximum),
+        "nan_in_unused_slots": fault(clears=False),
     },
     "moe": {
         "unnormalised_weights": fault(shares=partial(F.normalize, p=1)),
@@ -239,5 +273,5 @@ def test_a_common_edge_case_catches_a_fault_that_the_others_miss(name):
 @pytest.mark.parametrize("contract", k.HONEST)
 def test_pytorch_takes_the_common_edge_cases_of_every_signature(contract):
     adapter = module_of(pytorch_source(contract))
-    for name in ("odd_sizes", "strided_rows", "over_2_31_elements"):
+    for name in {"odd_sizes", "strided_rows", "over_2_31_elements"} & edge_cases(contract).keys():
         assert fault_of(contract, adapter, name, "bf16", int32_elements=2**16) is None, name

@@ -192,6 +192,17 @@ NEAR_MISSES = {
     "attention-decode: no page table": changed(
         "page_table", lambda table: torch.arange(table.numel()).view_as(table)
     ),
+    "mla-decode: no last page": changed("lengths", lambda lengths: lengths // 64 * 64),
+    "mla-decode: no rotated part": changed("q", lambda q: without_tail(q, 64)),
+    "mla-decode: scale from the shape": changed("scale", lambda scale: 576**-0.5),
+    "gated-delta-rule: no decay": changed("g", torch.zeros_like),
+    "gated-delta-rule: state transposed": changed("initial_state", lambda state: state.mT),
+    "gated-delta-rule: key heads in turn": changed("k", lambda k: k.repeat(1, 1, 2, 1)),
+    "gelu-and-mul: SiLU": lambda _, x: F.silu(x.chunk(2, -1)[0]) * x.chunk(2, -1)[1],
+    "gelu-and-mul: by a sigmoid": lambda _, x: (
+        (1.702 * x[:, :264].float()).sigmoid() * x[:, :264] * x[:, 264:]
+    ),
+    "kv-cache-write: slot off by one": changed("slots", lambda slots: slots - 1),
     "moe: no weights": changed("expert_weights", lambda w: torch.ones_like(w) / w.shape[1]),
     "moe: no last expert": changed("expert_weights", lambda w: without_tail(w, 1)),
     "moe: gate and up swapped": changed("w_gate_up", lambda w: w.roll(w.shape[1] // 2, 1)),
@@ -209,6 +220,8 @@ def test_references_give_the_same_answer_in_chunks():
     limits = {
         "attention-prefill": ("MAX_SCORES", 100_000),
         "attention-decode": ("MAX_GATHERED", 1),
+        "gated-delta-rule": ("CHUNK_TOKENS", 16),
+        "mla-decode": ("MAX_GATHERED", 1),
         "moe": ("MAX_ELEMENTS", 600_000),
     }
     for name, (constant, limit) in limits.items():

@@ -9,7 +9,8 @@ import torch
 from contests.folders import SHIPPED_DIR, read_folder
 from runner.edge_cases.listing import edge_cases_of
 from runner.edge_cases.trials import Trial
-from runner.formats.contract import TORCH_DTYPES, call_by_name
+from runner.formats.contract import TORCH_DTYPES, call_by_name, conditional_values, dtype_of
+from runner.options import conditional_inputs
 from runner.result import Verdict
 
 
@@ -42,9 +43,11 @@ class FunctionCaller:
         return True
 
     def set_up(self, case, inputs):
-        self.dtype, self.state = TORCH_DTYPES[case["dtype"]], {}
+        self.case, self.state = case, {}
+        known = case | inputs | conditional_values(self.definition, case)
         if setup := getattr(self.kernel, "setup", None):
-            self.state = {"state": call_by_name(setup, case | inputs | {"dtype": self.dtype})}
+            known["dtype"] = TORCH_DTYPES[case["dtype"]]
+            self.state = {"state": call_by_name(setup, known)}
 
     def call(self, inputs, repeated=None):
         given = dict(inputs)
@@ -53,10 +56,11 @@ class FunctionCaller:
                 given[name] = torch.cat([given[name]] * repeated[name])
             elif spec.get("overwritten"):
                 given[name] = copy.deepcopy(given[name])
-        answer = getattr(self.kernel, "run", self.kernel)(*given.values(), **self.state)
+        keywords = {n: given.pop(n) for n in conditional_inputs(self.definition) if n in given}
+        answer = getattr(self.kernel, "run", self.kernel)(*given.values(), **keywords, **self.state)
         outputs = answer if isinstance(answer, tuple) else [answer]
         return [
-            one.to(getattr(torch, spec["dtype"]) if "dtype" in spec else self.dtype)
+            one.to(dtype_of(spec, self.case))
             for one, spec in zip(outputs, self.definition["outputs"].values(), strict=True)
         ]
 
