@@ -88,3 +88,29 @@ adapters:
     calls: tilegym.suites.flashinfer.ops.decode_attention_kv_paged
     lineage: library/tilegym/flashinfer.attention.decode_attention_kv_paged/cutile
     supports: head_dim & (head_dim - 1) == 0
+  vllm:
+    library: vllm
+    title: vLLM's FlashAttention-3
+    calls: vllm.vllm_flash_attn.flash_attn_varlen_func
+    supports: head_dim <= 256 and head_dim % 8 == 0
+  flash_attn:
+    library: flash-attn
+    title: FlashAttention-4
+    calls: flash_attn.cute.flash_attn_varlen_func
+    supports: head_dim in (64, 128, 256)
+  flashinfer_xqa:
+    library: flashinfer
+    title: FlashInfer XQA
+    calls: flashinfer.decode.xqa_batch_decode_with_kv_cache
+    supports: head_dim in (64, 128, 256) and page_size in (16, 32, 64, 128) and q_heads // kv_heads <= 16
+  flashinfer_fa3:
+    library: flashinfer
+    title: FlashInfer batch decode, tensor cores (fa3)
+    calls: flashinfer.decode.BatchDecodeWithPagedKVCacheWrapper.run
+    supports: head_dim in (64, 128, 256)
+  pytorch_flex:
+    library: pytorch
+    title: FlexAttention over the pages
+    calls: torch.nn.attention.flex_attention.flex_attention
+    supports: head_dim >= 16 and page_size in (16, 32, 64, 128) and q_heads // kv_heads in (1, 2, 4, 8, 16)
+    language: triton

@@ -106,3 +106,13 @@ adapters:
     title: TileGym fmha
     calls: tilegym.ops.ops.fmha
     supports: head_dim & (head_dim - 1) == 0
+  flash_attn:
+    library: flash-attn
+    title: FlashAttention-4
+    calls: flash_attn.cute.flash_attn_func
+    supports: head_dim <= 256 and head_dim % 8 == 0
+  vllm:
+    library: vllm
+    title: vLLM's FlashAttention-3
+    calls: vllm.vllm_flash_attn.flash_attn_varlen_func
+    supports: head_dim <= 256 and head_dim % 8 == 0

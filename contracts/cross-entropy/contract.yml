@@ -57,3 +57,14 @@ adapters:
     library: flaggems
     title: FlagGems cross_entropy_loss
     calls: flag_gems.cross_entropy_loss
+  quack:
+    library: quack
+    title: QuACK cross_entropy
+    calls: quack.cross_entropy
+    supports: vocab % 8 == 0
+  liger_cute:
+    library: liger
+    title: Liger cross_entropy, CuTe DSL
+    calls: liger_kernel.functional.cross_entropy
+    language: cute_dsl
+    supports: vocab % 8 == 0

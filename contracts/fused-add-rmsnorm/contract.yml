@@ -70,3 +70,17 @@ adapters:
     library: flaggems
     title: FlagGems fused_add_rms_norm
     calls: flag_gems.fused_add_rms_norm
+  vllm:
+    library: vllm
+    title: vLLM fused_add_rms_norm
+    calls: vllm._C.fused_add_rms_norm
+  quack:
+    library: quack
+    title: QuACK rmsnorm
+    calls: quack.rmsnorm
+  liger_cute:
+    library: liger
+    title: Liger fused_add_rms_norm, CuTe DSL
+    calls: liger_kernel.functional.fused_add_rms_norm
+    language: cute_dsl
+    supports: hidden % 8 == 0 and hidden <= 8192

@@ -70,3 +70,13 @@ adapters:
     title: TileGym layer_norm_legacy
     calls: tilegym.ops.ops.layer_norm_legacy
     supports: hidden <= 16384 or (hidden <= 32768 and dtype != 'fp32')
+  quack:
+    library: quack
+    title: QuACK layernorm_fwd
+    calls: quack.rmsnorm.layernorm_fwd
+  liger_cute:
+    library: liger
+    title: Liger layer_norm, CuTe DSL
+    calls: liger_kernel.functional.layer_norm
+    language: cute_dsl
+    supports: hidden % 8 == 0 and hidden <= 8192

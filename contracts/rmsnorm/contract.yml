@@ -87,3 +87,22 @@ adapters:
     title: Triton, one program for each row
     calls: triton.jit
     supports: hidden <= 65536
+  vllm:
+    library: vllm
+    title: vLLM rms_norm
+    calls: vllm._C.rms_norm
+  quack:
+    library: quack
+    title: QuACK rmsnorm
+    calls: quack.rmsnorm
+  liger_cute:
+    library: liger
+    title: Liger rms_norm, CuTe DSL
+    calls: liger_kernel.functional.rms_norm
+    language: cute_dsl
+    supports: hidden % 8 == 0 and hidden <= 32768
+  tilegym_cached:
+    library: tilegym
+    title: TileGym rms_norm, one block for each row
+    calls: tilegym.ops.ops.rms_norm
+    supports: hidden <= 16384

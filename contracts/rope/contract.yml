@@ -86,3 +86,12 @@ adapters:
     library: tilegym
     title: TileGym apply_rope_base
     calls: tilegym.ops.ops.apply_rope_base
+  vllm:
+    library: vllm
+    title: vLLM rotary_embedding
+    calls: vllm._C.rotary_embedding
+  liger_cute:
+    library: liger
+    title: Liger rope, CuTe DSL
+    calls: liger_kernel.ops.cutedsl.ops.LigerRopeFunction
+    language: cute_dsl

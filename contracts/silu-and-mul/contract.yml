@@ -65,3 +65,7 @@ adapters:
     library: tilegym
     title: TileGym silu_and_mul
     calls: tilegym.ops.ops.silu_and_mul
+  vllm:
+    library: vllm
+    title: vLLM silu_and_mul
+    calls: vllm._C.silu_and_mul

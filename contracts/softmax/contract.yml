@@ -71,3 +71,14 @@ adapters:
     library: kernelproof
     title: Triton, one program for each row
     calls: triton.jit
+  quack:
+    library: quack
+    title: QuACK softmax
+    calls: quack.softmax
+    supports: vocab % 8 == 0
+  liger_cute:
+    library: liger
+    title: Liger softmax, CuTe DSL
+    calls: liger_kernel.functional.softmax
+    language: cute_dsl
+    supports: vocab % 8 == 0 and vocab <= 32768

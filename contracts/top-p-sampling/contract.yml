@@ -51,3 +51,8 @@ adapters:
     library: flashinfer
     title: FlashInfer top_p_sampling_from_probs
     calls: flashinfer.sampling.top_p_sampling_from_probs
+  vllm:
+    library: vllm
+    title: vLLM apply_top_k_top_p_triton
+    calls: vllm.v1.sample.ops.topk_topp_triton.apply_top_k_top_p_triton
+    language: triton
