@@ -292,6 +292,7 @@ def _problem(
         definition={
             "axes": list(stated.axes),
             **{key: fields[key] for key in ("inputs", "outputs", "tolerances", "bytes")},
+            **({"tf32": True} if stated.tf32 else {}),
             **({"options": options} if (options := _options(stated)) else {}),
         },
         declared_format="contract",

@@ -93,6 +93,7 @@ class ContractFile(ManifestPart, frozen=True):
     tests: list[Axes]
     cases: Annotated[list[DefaultCase], Meta(min_length=1)]
     requires: list[str] = []
+    tf32: bool = False
     families: list[str] = []
     names: list[str] = []
     performs: Performs | None = None

@@ -1,7 +1,6 @@
 """Runs a local bench, of only what its saved results lack, and saves each part as it ends."""
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,7 +14,7 @@ from runner.device_use import CountedStep
 from runner.edge_cases.listing import edge_cases_of
 from runner.edge_cases.report import REPORT_FORMAT, EdgeReport, is_complete
 from runner.result import PROTOCOL_VERSION, Device, Result, blames_kernel
-from runner.spec import Json, Mode, Problem, Rival, package_key
+from runner.spec import MODES, Json, Mode, Problem, Rival, package_key
 
 # These blame the host or the problem, so another try may end otherwise.
 UNSETTLED_STATUSES = ("unsupported", "invalid_reference")
@@ -25,23 +24,26 @@ USUAL_PROCESSES = 3
 
 @dataclass(frozen=True)
 class TimingJob:
-    """Has the cases that each entrant lacks in just these modes."""
+    """Has the cases that each entrant lacks, each with a mode that it lacks."""
 
-    modes: tuple[Mode, ...]
     problem: Problem
-    wanted: list[tuple[Entrant, list[Json]]]
+    wanted: list[tuple[Entrant, list[tuple[Json, Mode]]]]
+
+    @property
+    def modes(self) -> list[Mode]:
+        wanted = {mode for _, cells in self.wanted for _, mode in cells}
+        return [mode for mode in MODES if mode in wanted]
 
     @property
     def result_count(self) -> int:
-        return len(self.modes) * sum(len(cases) for _, cases in self.wanted)
+        return sum(len(cells) for _, cells in self.wanted)
 
     @property
     def rivals(self) -> list[Rival]:
-        def supports(rival: Rival, cases: list[Json], case: Json) -> bool:
-            is_test = any(case == test.args for test in self.problem.tests)
-            return case in cases or (is_test and rival.supports(case))
+        def wants(cells: list[tuple[Json, Mode]], case: Json, mode: Mode) -> bool:
+            return (case, mode) in cells
 
-        return [replace(e.rival, supports=partial(supports, e.rival, c)) for e, c in self.wanted]
+        return [replace(one.rival, wants=partial(wants, cells)) for one, cells in self.wanted]
 
 
 @dataclass
@@ -56,7 +58,7 @@ class Contest:
     measured: list[tuple[Entrant, Result]] = field(default_factory=list)
     # By position among the plan's `edge_problems`.
     edge_reports: dict[int, EdgeReport] = field(default_factory=dict)
-    jobs: list[TimingJob] = field(default_factory=list)
+    job: TimingJob | None = None
 
     def modes_of(self, case: Json, modes: Sequence[Mode]) -> list[Mode]:
         listed = (own for one, own in self.folder.case_modes if self.is_default and one == case)
@@ -78,7 +80,7 @@ class Sweep:
         """Give each contest its results and its reports of edge cases."""
         for contest in contests:
             self._resume(contest)
-        jobs = [(contest, job) for contest in contests for job in contest.jobs]
+        jobs = [(contest, contest.job) for contest in contests if contest.job]
         # All kernels compile first, side by side, so that no timing waits for a compiler.
         builds = [(job.rivals, job.problem) for _, job in jobs]
         self.runner.compile_ahead(builds, self.device, self.on_step)
@@ -100,22 +102,20 @@ class Sweep:
             for one in current[entrant.name]:
                 if one["format"] == REPORT_FORMAT and _covers(one, problem):
                     contest.edge_reports[position] = one
-        lacking: dict[tuple[Mode, ...], list[tuple[Entrant, list[Json]]]] = defaultdict(list)
-        cases = [case.args for case in plan.problem.benchmarks]
+        wanted, cases = [], [case.args for case in plan.problem.benchmarks]
         for entrant in plan.present:
-            settled = _settled_results(current[entrant.name])
-            cases_by_modes = defaultdict(list)
+            settled, lacking = _settled_results(current[entrant.name]), []
             for case in filter(entrant.rival.supports, cases):
-                own_modes = contest.modes_of(case, self.modes)
-                found = {mode: settled.get(_cell(case, mode)) for mode in own_modes}
-                contest.saved += [(entrant, result) for result in found.values() if result]
-                if modes := tuple(mode for mode, result in found.items() if not result):
-                    cases_by_modes[modes].append(case)
-            for modes, own_cases in cases_by_modes.items():
-                lacking[modes].append((entrant, own_cases))
-        for modes, wanted in lacking.items():
-            asked = [case for case in cases if any(case in own for _, own in wanted)]
-            contest.jobs.append(TimingJob(modes, with_cases(plan.problem, asked), wanted))
+                for mode in contest.modes_of(case, self.modes):
+                    if result := settled.get(_cell(case, mode)):
+                        contest.saved.append((entrant, result))
+                    else:
+                        lacking.append((case, mode))
+            wanted += [(entrant, lacking)] if lacking else []
+        asked = [case for _, cells in wanted for case, _ in cells]
+        if asked:
+            problem = with_cases(plan.problem, [case for case in cases if case in asked])
+            contest.job = TimingJob(problem, wanted)
 
     def _current(
         self, saved: list[Result | EdgeReport], entrant: Entrant, problem: Problem
@@ -152,7 +152,7 @@ class Sweep:
 
     def _time(self, contest: Contest, job: TimingJob, share_before: float, share: float) -> None:
         timed_steps = set()
-        usual_steps = USUAL_PROCESSES * len(job.modes) * len(job.problem.benchmarks)
+        usual_steps = USUAL_PROCESSES * len({_cell(*one) for _, own in job.wanted for one in own})
 
         def tell(step: str) -> None:
             if ": timing " in step:
@@ -163,9 +163,8 @@ class Sweep:
         each = self.runner.bench(job.rivals, job.problem, self.device, job.modes, tell)
         results = [
             (entrant, result)
-            for (entrant, cases), own in zip(job.wanted, each, strict=True)
+            for (entrant, _), own in zip(job.wanted, each, strict=True)
             for result in own
-            if result["case"] in cases
         ]
         contest.measured += results
         self._save(contest, [result for _, result in results])

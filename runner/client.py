@@ -236,7 +236,7 @@ class Runner:
 
         def compile_one(path: Path, check: Callable[[], None]) -> None:
             rival, problem = waiting[path]
-            job = self._run_job(COMPILE, [rival], problem, device, ["device"], _ignore, check)
+            job = self._run_job(COMPILE, [rival], problem, device, MODES, _ignore, check)
             compile_cache.forget_tuning(path.parent)
             # A build that was cut off, or found the GPU full, is tried again before its timing.
             if job["results"][0][0]["status"] == "passed":
@@ -350,9 +350,8 @@ class Runner:
         while_waiting: Callable[[], None],
         caches: Sequence[Path] = (),
     ) -> Json:
-        job = RunnerJob(
-            purpose, problem, [JobKernel.of(r, problem) for r in rivals], [*modes], device
-        )
+        entrants = [JobKernel.of(rival, problem, modes) for rival in rivals]
+        job = RunnerJob(purpose, problem, entrants, [*modes], device)
         if purpose == EDGE_CASES:
             job = replace(job, edge_cases=edge_cases_of(problem))
         kernels = [rival.kernel for rival in rivals]

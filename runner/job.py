@@ -1,5 +1,6 @@
 """One job, as the client describes it to the runner's processes."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
 from runner.edge_cases.listing import EdgeCase
@@ -50,15 +51,24 @@ class JobKernel:
     tests: list[int]
     benchmarks: list[int]
     condition: str | None
+    # Each benchmark's position with each mode that it is timed in.
+    cells: list[tuple[int, Mode]]
 
     @classmethod
-    def of(cls, rival: Rival, problem: Problem) -> "JobKernel":
+    def of(cls, rival: Rival, problem: Problem, modes: Sequence[Mode]) -> "JobKernel":
         rival = within_options(rival, problem)
         tests, benchmarks = (
             [position for position, case in enumerate(cases) if rival.supports(case.args)]
             for cases in (problem.tests, problem.benchmarks)
         )
-        return cls(rival.name, rival.kernel.entry, tests, benchmarks, rival.condition)
+        cells = [
+            (position, mode)
+            for position in benchmarks
+            for mode in modes
+            if rival.wants(problem.benchmarks[position].args, mode)
+        ]
+        benchmarks = [*dict.fromkeys(position for position, _ in cells)]
+        return cls(rival.name, rival.kernel.entry, tests, benchmarks, rival.condition, cells)
 
 
 @dataclass(frozen=True)

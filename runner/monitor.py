@@ -127,8 +127,7 @@ def _cells(job: RunnerJob, findings: Json) -> list[Json]:
     return [
         {"kernel": position, "case": case, "mode": mode, **findings}
         for position, kernel in enumerate(job.kernels)
-        for case in kernel.benchmarks
-        for mode in job.modes
+        for case, mode in kernel.cells
     ]
 
 

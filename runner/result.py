@@ -147,6 +147,8 @@ class CaseResult(TypedDict):
     busyNs: NotRequired[float | None]
     # One call of a steady Python loop.
     eagerNs: NotRequired[float | None]
+    # The most GPU memory that a call holds beyond its inputs.
+    peakBytes: NotRequired[int | None]
 
 
 class Witness(TypedDict):

@@ -125,6 +125,10 @@ class Problem:
             del identity["benchmarks"], identity["tests"]
             # Nor does a new edge case discard a time.
             identity["files"].pop(EDGE_CASES_FILE, None)
+            # Nor does the reference's speed: TF32 rounds far below a tolerance for bf16.
+            identity["definition"] = {
+                k: v for k, v in identity["definition"].items() if k != "tf32"
+            }
         if self.definition:
             # Sorted keys would lose the order of the arguments.
             identity["arguments"] = [*self.definition["inputs"], *self.definition["outputs"]]
@@ -179,6 +183,8 @@ class Rival:
     supports: Callable[[Json], bool] = lambda case: True
     # The same as an expression over the axes, for cases that only the judge draws up.
     condition: str | None = None
+    # Says whether a case that it supports is to be timed in a mode.
+    wants: Callable[[Json, Mode], bool] = lambda case, mode: True
 
 
 @dataclass(frozen=True)

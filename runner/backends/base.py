@@ -84,6 +84,18 @@ class Backend(ABC):
     def leave_room(self, max_cached_share: float = 0.3) -> None:
         """Free PyTorch's cached memory if it is large, so that the judge starves no kernel."""
 
+    def forget_peak_memory(self) -> None:
+        """Give PyTorch's cached memory back to the device, and start a new peak."""
+        return
+
+    def peak_memory_bytes(self) -> int | None:
+        """Return the most that this process's tensors have held, where that is counted."""
+        return None
+
+    def others_memory_bytes(self) -> int | None:
+        """Return the device's used memory, less this process's tensors and their cache."""
+        return None
+
     @abstractmethod
     def start_timer(self) -> None: ...
 

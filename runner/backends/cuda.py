@@ -112,6 +112,17 @@ class CudaBackend(Backend):
         if torch.cuda.memory_reserved() > (self.device["memoryBytes"] or 0) * max_cached_share:
             torch.cuda.empty_cache()
 
+    def forget_peak_memory(self) -> None:
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+
+    def peak_memory_bytes(self) -> int:
+        return torch.cuda.max_memory_allocated()
+
+    def others_memory_bytes(self) -> int:
+        free_bytes, total_bytes = torch.cuda.mem_get_info()
+        return total_bytes - free_bytes - torch.cuda.memory_reserved()
+
     def _release_persisting_lines(self) -> None:
         """Release the L2 lines that a kernel pinned, which would outlive the cache's flush."""
         # GPUs before Ampere have none, and refuse the call.

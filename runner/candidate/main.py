@@ -187,6 +187,13 @@ class CandidateProcess:
         self._backend.take_pending_error()
         return {"isFit": not self._backend.is_spoiled}
 
+    def forget_peak_memory(self) -> Json:
+        self._backend.forget_peak_memory()
+        return {}
+
+    def peak_memory(self) -> Json:
+        return {"bytes": self._backend.peak_memory_bytes()}
+
     def pending_error(self) -> Json:
         return {"code": self._backend.take_pending_error()}
 

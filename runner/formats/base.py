@@ -14,6 +14,7 @@ import torch
 from runner import classes
 from runner.candidate.loading import import_file
 from runner.comparison import first_mismatch
+from runner.formats.quick_check import QuickCheck
 from runner.names import tensor_names
 from runner.spec import REFERENCE_FILE, Case, Entry, Json, Problem
 from runner.tensors import flatten
@@ -88,9 +89,9 @@ class Oracle(ABC):
                 return f"{name} is {got.dtype} {list(got.shape)}"
         return first_mismatch([(name, got, want, tolerance) for name, got, want in named])
 
-    def are_all_right(self, case: Case, outputs: list[Any], expected: list[Any]) -> bool:
-        """Check many outputs in one quick step. After False, the caller checks each by itself."""
-        return False
+    def quick_check(self, case: Case, expected: list[Any]) -> QuickCheck | None:
+        """Return what can pass several calls' outputs in one quick step, if the format has it."""
+        return None
 
     def output_dtypes(self, name: str, expected: torch.Tensor) -> set[torch.dtype]:
         """Return the dtypes in which a kernel may give an output."""

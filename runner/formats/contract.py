@@ -1,7 +1,8 @@
 """Contracts. A call's data is the arguments of `run`, in order. `docs/contracts.md` has more."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 from runner.dtypes import CASE_DTYPES, DTYPES
 from runner.expressions import evaluate
 from runner.formats.base import Oracle
+from runner.formats.quick_check import QuickCheck
 from runner.options import absent_inputs, conditional_inputs, own_dtype
 from runner.spec import ELEMENT_BYTES, Case, Entry, Json, Problem
 
@@ -30,6 +32,7 @@ class ContractOracle(Oracle):
         self._keywords = conditional_inputs(self._definition)
         # The outputs' dtypes follow from the case, which `reference` is not told.
         self._output_dtypes: list[torch.dtype] = []
+        self._may_use_tf32 = False
 
     def _generate_static(self, case: Case) -> Json:
         """Return the static inputs, with the axes and the dtype, which `setup` may ask for too."""
@@ -42,13 +45,15 @@ class ContractOracle(Oracle):
         static = self.static_inputs(case)
         outputs = self._definition["outputs"].values()
         self._output_dtypes = [dtype_of(spec, case.args) for spec in outputs]
+        self._may_use_tf32 = self._definition.get("tf32", False) and case.args["dtype"] == "bf16"
         values = static | call_by_name(self.module.inputs, static | {"device": self.device})
         values |= conditional_values(self._definition, case.args)
         return tuple(values[name] for name in self._definition["inputs"])
 
     def reference(self, data: Any) -> Any:
         """Run the reference, which computes in high precision, and round its outputs once."""
-        outputs = self.normalise(self.module.reference(**self._named(data)))
+        with tf32(is_allowed=self._may_use_tf32):
+            outputs = self.normalise(self.module.reference(**self._named(data)))
         return tuple(one.to(dtype) for one, dtype in zip(outputs, self._output_dtypes, strict=True))
 
     def normalise(self, output: Any) -> Any:
@@ -74,21 +79,15 @@ class ContractOracle(Oracle):
                 )
         return None
 
-    def are_all_right(self, case: Case, outputs: list[Any], expected: list[Any]) -> bool:
-        if self.has_own_checker or any(len(output) != len(expected[0]) for output in outputs):
-            return False
-        limits = self._definition["tolerances"][case.args["dtype"]]
-        for position, like in enumerate(expected[0]):
-            tensors = [output[position] for output in outputs]
-            if not all(
-                torch.is_tensor(got) and (got.shape, got.dtype) == (like.shape, like.dtype)
-                for got in tensors
-            ):
-                return False
-            want = torch.stack([answer[position] for answer in expected]).float()
-            if outside_tolerance(torch.stack(tensors), want, limits).any() | want.isinf().any():
-                return False
-        return True
+    def quick_check(self, case: Case, expected: list[Any]) -> QuickCheck | None:
+        if self.has_own_checker:
+            return None
+        return QuickCheck(expected, self._tolerances(case))
+
+    def _tolerances(self, case: Case) -> list[Json]:
+        return [
+            self._definition["tolerances"][case.args["dtype"]] for _ in self._definition["outputs"]
+        ]
 
     def overwritten_inputs(self) -> set[int]:
         return {n for n, spec in enumerate(self._tensor_specs) if spec.get("overwritten")}
@@ -162,6 +161,16 @@ def _with_keywords(run: Callable[..., Any], names: list[str], static: Json) -> C
     count = len(names)
     given = [(name, n - count) for n, name in enumerate(names) if static.get(name, ...) is not None]
     return lambda *data, **more: run(*data[:-count], **{name: data[n] for name, n in given}, **more)
+
+
+@contextmanager
+def tf32(*, is_allowed: bool) -> Iterator[None]:
+    was_allowed = torch.backends.cuda.matmul.allow_tf32
+    torch.backends.cuda.matmul.allow_tf32 = is_allowed
+    try:
+        yield
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = was_allowed
 
 
 def call_by_name(function: Callable[..., Any], offered: Json) -> Any:

@@ -35,7 +35,7 @@ class Casebook:
         return facts
 
     def all_facts(self) -> list[CaseFacts]:
-        timed = [cells[0].facts for cells in by_case(self._progress.alive())]
+        timed = [cells[0].facts for cells in by_case(self._progress.alive()) if cells[0].is_studied]
         return [*self.tests.values(), *self.empty_cases.values(), *timed]
 
     def draw(self, facts: CaseFacts) -> Draw:

@@ -35,6 +35,7 @@ class MeasuredCell:
     waited: list[list[TimedCall]] = field(default_factory=list)
     busy_ns: list[float] = field(default_factory=list)
     eager_ns: float | None = None
+    peak_bytes: int | None = None
     # The checks of its time that could neither confirm nor refute it, each with its flag.
     unconfirmed: dict[str, Flag] = field(default_factory=dict)
     # The findings of a cell that will get no time.
@@ -43,6 +44,15 @@ class MeasuredCell:
     @property
     def samples_ns(self) -> list[list[int]]:
         return [[call.device_ns for call in calls] for calls in self.timed]
+
+    @property
+    def is_studied(self) -> bool:
+        return hasattr(self, "facts")
+
+    @property
+    def was_tested(self) -> bool:
+        """Whether an untimed call of this case has been checked, as it is for its memory."""
+        return bool(self.timed) or self.peak_bytes is not None
 
     def summary(
         self, oracle: Oracle, device: Device, ceilings: Ceilings, reference_ns: float
@@ -94,6 +104,7 @@ class MeasuredCell:
             relativeError=errors[3 * len(errors) // 4] if errors else None,
             busyNs=round(statistics.median(self.busy_ns), 1) if self.busy_ns else None,
             eagerNs=score["valueNs"] if self.mode == "eager" else self.eager_ns,
+            peakBytes=self.peak_bytes,
         )
 
 

@@ -11,6 +11,7 @@ import torch
 
 from runner.comparison import bytes_differ, element_bytes, first_mismatch, same_bits
 from runner.formats.base import Oracle
+from runner.formats.quick_check import QuickCheck
 from runner.judge import checks, failures
 from runner.judge.answers import UNWRITTEN_MARK, CallAnswer, answer_of, copies_of, write_counts
 from runner.judge.facts import CaseFacts
@@ -36,6 +37,7 @@ class Draw:
         self.facts = facts
         self.data = data
         self.skeleton, self.inputs = flatten(data, is_input=True)
+        self._quick_check: tuple[Sequence[Draw], QuickCheck | None] | None = None
 
     @cached_property
     def answer(self) -> CallAnswer:
@@ -44,6 +46,13 @@ class Draw:
     @property
     def expected(self) -> Any:
         return self.answer.output
+
+    def quick_check(self, later: Sequence["Draw"]) -> QuickCheck | None:
+        """Return the check of a sample that starts with this draw. The rivals share it."""
+        if self._quick_check is None or self._quick_check[0] != later:
+            expected = [draw.expected for draw in (self, *later)]
+            self._quick_check = later, self.oracle.quick_check(self.facts.case, expected)
+        return self._quick_check[1]
 
     @cached_property
     def probabilities(self) -> list[torch.Tensor]:
@@ -275,11 +284,12 @@ class Draw:
 def are_all_right(
     draws: Sequence[Draw], outputs: list[Any], bytes_after: Sequence[Sequence[torch.Tensor]]
 ) -> bool:
-    """Pass a loop's calls with a few launches for all. After False, each needs its own check."""
-    oracle, facts = draws[0].oracle, draws[0].facts
-    if len(draws) == 1 or facts.writes.required or facts.writes.outputs or facts.random_outputs:
+    """Pass a sample's calls with a few launches for all. After False, each needs its own check."""
+    facts = draws[0].facts
+    if facts.writes.required or facts.writes.outputs or facts.random_outputs:
         return False
-    if not oracle.are_all_right(facts.case, outputs, [draw.expected for draw in draws]):
+    check = draws[0].quick_check(draws[1:])
+    if check is None or (flags := check.doubts(outputs)) is None:
         return False
     # By address, since many calls share one copy of a static input.
     read_only = {
@@ -291,10 +301,7 @@ def are_all_right(
     pairs = [(after, raw_bytes(tensor)) for after, tensor in read_only.values()]
     groups = [[pair] for pair in pairs if len(pair[0]) > MAX_JOINED_BYTES]
     groups.append([pair for pair in pairs if len(pair[0]) <= MAX_JOINED_BYTES])
-    return not any(
-        bytes_differ(
-            *(torch.cat(runs) if runs[1:] else runs[0] for runs in zip(*group, strict=True))
-        )
-        for group in groups
-        if group
-    )
+    for group in filter(None, groups):
+        runs = (torch.cat(runs) if runs[1:] else runs[0] for runs in zip(*group, strict=True))
+        flags.append(bytes_differ(*runs))
+    return not torch.stack(flags).any()

@@ -77,8 +77,7 @@ class Judge:
         cells = [
             MeasuredCell(entrant, position, mode)
             for entrant in self.entrants
-            for position in entrant.kernel.benchmarks
-            for mode in job.modes
+            for position, mode in entrant.kernel.cells
         ]
         self.progress = JudgeProgress(job, monitor, cells)
         self._reference_ns: dict[int, float] = {}
@@ -97,7 +96,6 @@ class Judge:
             kind = FORMATS[self._problem.format]
             self._oracle: Oracle = kind(self._problem, folder, self._backend.torch_device)
             self._casebook = Casebook(self._job, self._oracle, self._backend, self.progress)
-            self._study_cases()
             self._rounds = Rounds(
                 self._job,
                 self._plan,
@@ -108,6 +106,16 @@ class Judge:
                 self._casebook,
                 self.progress,
             )
+            self._study_tests()
+            # The rivals load while the judge studies. They are calibrated first, on a test.
+            loads_early = self._job.purpose.has_rivals and bool(self._casebook.tests)
+            if loads_early:
+                self._rounds.begin_loading()
+            self._study_cases()
+            if self._job.purpose.has_rivals:
+                if not loads_early:
+                    self._rounds.begin_loading()
+                self._rounds.finish_loading()
             match self._job.purpose.name:
                 case "compile":
                     return self._rounds.compile()
@@ -116,8 +124,6 @@ class Judge:
                 case "profile":
                     return self._profile()
             self._time_references()
-            if self._job.purpose.has_rivals:
-                self._rounds.load_side_by_side()
             self._rounds.run()
             self._rounds.add_eager_times()
         self.progress.recorder.clear()
@@ -186,7 +192,7 @@ class Judge:
                 "unsupported", f"This worker could not open the device: {cause}"
             ) from None
 
-    def _study_cases(self) -> None:
+    def _study_tests(self) -> None:
         problem, kernels = self._problem, self._job.kernels
         self.progress.case = [*problem.tests, *problem.benchmarks][0]
         choose_seed_range(self._oracle, self.progress.case)
@@ -194,7 +200,10 @@ class Judge:
             self._casebook.tests[position] = self._casebook.study(
                 problem.tests[position], with_controls=False
             )
-        for cells in by_case(self.progress.cells):
+
+    def _study_cases(self) -> None:
+        problem = self._problem
+        for cells in by_case(self.progress.alive()):
             case = problem.benchmarks[cells[0].position]
             with self.progress.blaming(*cells):
                 facts = self._casebook.study(case, with_controls=self._job.purpose.is_ranked)

@@ -46,6 +46,8 @@ class Rounds:
         self._witness = witness
         self._casebook = casebook
         self._progress = progress
+        # The kernels and cases whose random outputs, if they have any, were compared in bulk.
+        self._distributions_checked: set[tuple[JudgedKernel, int]] = set()
 
     def run(self) -> None:
         if not self._progress.cells and self._job.purpose.has_one_verdict:
@@ -71,7 +73,7 @@ class Rounds:
             self._backend.leave_room(max_cached_share=0)
         return {"status": "passed"}
 
-    def load_side_by_side(self) -> None:
+    def begin_loading(self) -> None:
         """Load every rival in all its processes at once, since importing a library is slow."""
         self._progress.turn_to(None, "Loading the kernels")
         for entrant in self._entrants:
@@ -81,6 +83,8 @@ class Rounds:
         for entrant in self._entrants:
             for session in entrant.loaded:
                 session.begin_load(entrant.kernel.entry)
+
+    def finish_loading(self) -> None:
         for entrant in self._entrants:
             # One failure is enough. A kernel that hangs would use up a time-out in each process.
             with self._progress.blaming(*self._progress.alive(entrant)):
@@ -100,6 +104,11 @@ class Rounds:
                 self._session_of(entrant)
                 if number == 1:
                     self._test(entrant)
+        # Before any loop, whose graph leaves workspaces that a call would be charged for.
+        if number == 1 and self._job.purpose.is_ranked and self._job.device["kind"] == "cuda":
+            for case_cells in by_case([cell for cell in cells if cell.failure is None]):
+                with self._progress.blaming(*case_cells):
+                    self._measure_memory(case_cells)
         # The device mode comes last, since its timer slows the launches of a loop.
         loop_modes: list[Mode] = [mode for mode in self._job.modes if mode != "device"]
         device_modes: list[Mode] = ["device"] if "device" in self._job.modes else []
@@ -114,6 +123,19 @@ class Rounds:
             session.kill()
         for entrant in self._entrants:
             entrant.end_session()
+
+    def _measure_memory(self, cells: list[MeasuredCell]) -> None:
+        facts = cells[0].facts
+        self._progress.turn_to(facts.case, f"Process 1: testing {facts.case.label}")
+        draws = self._casebook.draw(facts), self._casebook.draw(facts)
+        for entrant in dict.fromkeys(cell.entrant for cell in cells):
+            own = [cell for cell in cells if cell.entrant is entrant]
+            with self._progress.blaming(*own):
+                session, entrant.set_up_for = self._session_of(entrant), None
+                peak_bytes = session.peak_bytes(*draws)
+                session.put_away()
+                for cell in own:
+                    cell.peak_bytes = peak_bytes
 
     def _test(self, entrant: JudgedKernel) -> None:
         session = self._session_of(entrant)
@@ -154,8 +176,9 @@ class Rounds:
                 if cell.entrant.set_up_for != (cell.position, loop):
                     session.set_up(facts, loop)
                     cell.entrant.set_up_for = (cell.position, loop)
-                if number == 1 and mode == self._job.modes[0]:
+                if (cell.entrant, cell.position) not in self._distributions_checked:
                     check_distribution(self._oracle, facts, session.test)
+                    self._distributions_checked.add((cell.entrant, cell.position))
                 sessions[cell] = session
         blaming, is_ranked = self._progress.blaming, self._job.purpose.is_ranked
         sampler = Sampler(self._oracle, self._plan, self._witness, blaming, loop, is_ranked)
@@ -206,13 +229,14 @@ class Rounds:
 
     def _calibrated_session(self, entrant: JudgedKernel) -> Session:
         session = self.new_session(entrant.take_remote())
-        if not self._job.purpose.is_ranked:
+        # Only the device mode is held against the judge's clock.
+        if not self._job.purpose.is_ranked or "device" not in self._job.modes:
             return session
         if self._job.modes == ["device"]:
             session.start_timer()
         # The largest case leaves caches the coldest, but would be slow to stage for many rivals.
         choose = max if self._job.purpose.has_score else min
-        facts = choose(self._casebook.all_facts(), key=lambda f: f.arena_bytes)
+        facts = choose(self._casebook.all_facts(), key=lambda one: one.arena_bytes)
         session.calibrate(self._casebook.draw(facts))
         return session
 

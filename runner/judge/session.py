@@ -17,6 +17,7 @@ from runner.formats.base import Oracle
 from runner.judge import guards
 from runner.judge.draws import Draw, are_all_right
 from runner.judge.facts import CaseFacts
+from runner.judge.memory import MemoryReading
 from runner.judge.remote import RemoteCandidate, refuse_reply
 from runner.judge.staging import (
     ArenaLayout,
@@ -140,6 +141,23 @@ class Session:
             guards.check(self._memory, calls[0].slots, self._recorder.names, room_offset_bytes)
             self._check(attempt, calls, [output])
         return output.value
+
+    def peak_bytes(self, first: Draw, second: Draw) -> int:
+        """Set a case up, and return the most that a checked call holds beyond its inputs."""
+        self.put_away()
+        self._request("forget_peak_memory")
+        copies = self._stage_static(first.facts, None)
+        before_bytes = self._backend.others_memory_bytes() or 0
+        self._request("set_up", copies=copies)
+        # The first call may compile and tune, which takes memory that no later call does.
+        self.test(first)
+        self._request("forget_peak_memory")
+        self.test(second)
+        grown_bytes = (self._backend.others_memory_bytes() or 0) - before_bytes
+        claimed_bytes = self._request("peak_memory").get("bytes")
+        if type(claimed_bytes) is not int or not 0 <= claimed_bytes < 1 << 53:
+            refuse_reply("its peak memory is malformed")
+        return MemoryReading(claimed_bytes, grown_bytes).peak_bytes
 
     def call(self, draw: Draw, hold_ns: int, *, with_error: bool = False) -> TimedCall:
         """Make one timed call. Raise a Verdict unless its output is right."""

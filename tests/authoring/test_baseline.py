@@ -109,7 +109,7 @@ def imported(repository, baseline="v1.0"):
     """Return the last line that a process prints when it imports as the baseline does."""
     problem = Problem("none", {}, [])
     with read_baseline(repository / "kernels/norm", str(baseline)) as kernel:
-        job = RunnerJob(RIVALS, problem, [JobKernel.of(Rival("", kernel), problem)], [], {})
+        job = RunnerJob(RIVALS, problem, [JobKernel.of(Rival("", kernel), problem, [])], [], {})
         with job_request(job, [kernel], []) as request:
             arguments = [Path(__file__).parents[2], f"{request['staging']}/kernel-0"]
             command = [repository / ".venv/bin/python", "-c", CANDIDATE, *arguments]
