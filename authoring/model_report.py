@@ -3,7 +3,7 @@
 from api.model_plans.schema import ModelPlan, PlannedOperation
 from authoring.tables import aligned
 from contests.contract import case_text
-from evidence.units import format_duration
+from evidence.units import format_duration, format_memory
 
 HEADINGS = ("Operation", "Case", "Calls", "Best kernel", "Time", "PyTorch", "Share")
 RIGHT_ALIGNED = {"Calls", "Time", "PyTorch", "Share"}
@@ -14,7 +14,10 @@ def plan_lines(plan: ModelPlan) -> list[str]:
         f"{plan['architecture']}, {plan['layers']} layers, {plan['dtype']}, "
         f"on {plan['gpu'] or 'no GPU'} in {plan['mode']} mode",
         f"{plan['phase'].capitalize()}: batch {plan['batch']:,}, context {plan['context']:,}, "
-        f"tensor parallelism {plan['tp']}",
+        f"tensor parallelism {plan['tp']}"
+        + (f", expert parallelism {plan['ep']}" if plan["ep"] > 1 else ""),
+        f"Each GPU holds {format_memory(plan['memory']['weightsBytes'])} of weights, "
+        f"and {format_memory(plan['memory']['cacheBytes'])} of cache for this batch.",
         "",
         *aligned(HEADINGS, map(_cells, plan["operations"]), RIGHT_ALIGNED),
         "",

@@ -17,12 +17,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import torch
 
 from planning.calls import performers
 from planning.configs import read_architecture
+from planning.layers.attention import Attention
 from planning.shipped import LLAMA
 from planning.steps import Serving, Step
 from runner.spec import Json
@@ -52,9 +53,14 @@ class Layers:
         transformers = importlib.import_module("transformers")
         llama = importlib.import_module("transformers.models.llama.modeling_llama")
         self._package, self._serving = package, serving
-        self._model = model = read_architecture(config)
-        if model.name != "LlamaForCausalLM" or model.has_biases:
+        model = read_architecture(config)
+        if (
+            model.name != "LlamaForCausalLM"
+            or config.get("attention_bias")
+            or config.get("mlp_bias")
+        ):
             sys.exit("This benchmark builds only Llama's layer, without biases.")
+        self._model = cast(Attention, model.blocks_by_layer[0][0])
         self._prepared: dict[str, Callable[..., Any]] = {}
         theirs = transformers.LlamaConfig.from_dict(config, attn_implementation="sdpa")
         self._eps = theirs.rms_norm_eps

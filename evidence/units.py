@@ -20,6 +20,12 @@ def format_duration(time_ns: float) -> str:
     return f"{time_ns:.4g} ns"
 
 
+def format_memory(size_bytes: int | None) -> str:
+    if size_bytes is None:
+        return "an unknown amount"
+    return f"{size_bytes / 1e9:,.1f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.1f} MB"
+
+
 def format_margin(low: float, high: float, value: float) -> str:
     """Write half of an interval as a percentage of its value."""
     return f"{(high - low) / 2 / value:.1%}"

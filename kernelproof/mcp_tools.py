@@ -168,18 +168,20 @@ class _Tools:
         phase: Literal["decode", "prefill"] = "decode",
         batch: int = 1,
         context: int | None = None,
-        tp: int = 1,
+        tp: int | None = None,
+        ep: int = 1,
         dtype: str | None = None,
     ) -> Json:
         """The operations of one step of a language model, each with the best kernel that may be
-        shipped, PyTorch's time and its share of the step. Give `name` (llama-3.1-8b or
-        qwen3-30b-a3b) or the content of a Hugging Face config.json. An unmeasured shape has a
-        `gap`, and `total` leaves out gaps, `unknown` and `leftOut`. A quantized part is a gap
-        too. With any gap, the plan states no gain."""
+        shipped, PyTorch's time and its share of the step. Give `name` (llama-3.1-8b,
+        qwen3-30b-a3b, qwen3-32b-fp8, llama-3.3-70b, gpt-oss-120b or deepseek-v3) or the content of
+        a Hugging Face config.json. `tp` and `ep` are the GPUs that share tensors and experts.
+        An unmeasured shape has a `gap`, and `total` leaves out gaps, `unknown` and `leftOut`.
+        With any gap, the plan states no gain."""
         if (name is None) == (config is None):
             raise InputError("Give either `name` or `config`.")
         serving = given(hardware=gpu, mode=mode, phase=phase, context=context, dtype=dtype)
-        serving |= {"batch": batch, "tp": tp}
+        serving |= {"batch": batch, "ep": ep} | ({} if tp is None else {"tp": tp})
         if name is None:
             return self._api.post_json(Json, {**serving, "config": config}, "resolve", "model")
         return self._api.get_json(Json, "models", name, **{k: str(v) for k, v in serving.items()})

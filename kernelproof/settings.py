@@ -132,6 +132,8 @@ CSRF_FAILURE_VIEW = "pages.views.accounts.forged"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 # Above a submission's own limit, which has the clearer message.
 DATA_UPLOAD_MAX_NUMBER_FILES = 1000
+# A model's config may fill a whole request, which the middleware `body_limit` bounds.
+DATA_UPLOAD_MAX_MEMORY_SIZE = None
 ROOT_URLCONF = "kernelproof.urls"
 APPEND_SLASH = False
 TEMPLATES = [

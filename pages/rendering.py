@@ -1,6 +1,6 @@
 """Turns a function that returns a dossier into a page, and an error into an error page."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any
 
@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.template.loader import render_to_string
 from django.urls import URLPattern
 from django.views.decorators.csrf import csrf_exempt
-from django.views.decorators.http import require_http_methods, require_safe
+from django.views.decorators.http import require_http_methods
 
 from api.http.errors import ApiError
 from api.http.readers import reader_of
@@ -64,8 +64,12 @@ def page(
     no_store_if: Callable[[Any], bool] | None = None,
     reload_if: Callable[[Any], bool] | None = None,
     snapshot: bool = True,
+    methods: Sequence[str] = ("GET", "HEAD"),
 ) -> Callable[[Callable[..., Context | HttpResponse]], View]:
-    """Serve a function that returns the template's context, or a response of its own."""
+    """Serve a function that returns the template's context, or a response of its own.
+
+    It changes nothing, whatever the method, and so needs no CSRF token.
+    """
 
     def decorate(function: Callable[..., Context | HttpResponse]) -> View:
         @showing_errors
@@ -81,8 +85,9 @@ def page(
                 response["Refresh"] = REFRESH_SECONDS
             return response
 
+        allowing = require_http_methods(methods)
         view = csrf_exempt(
-            require_safe(on_one_snapshot(respond, cached=cached) if snapshot else respond)
+            allowing(on_one_snapshot(respond, cached=cached) if snapshot else respond)
         )
         urlpatterns.extend(paths(address, view, function.__name__))
         return view

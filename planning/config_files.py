@@ -32,7 +32,7 @@ def read_model_config(reference: str) -> Json:
     if not HUB_ID.fullmatch(reference):
         raise InputError(
             f"{reference} is no file or folder, no Hub id such as Qwen/Qwen3-8B, "
-            f"and neither {' nor '.join(one.slug for one in SHIPPED_MODELS)}."
+            f"and none of {', '.join(one.slug for one in SHIPPED_MODELS)}."
         )
     if not (downloaded := _download(reference, CONFIG_NAME)):
         raise InputError(f"{reference} is no file, and the Hub gave no config.")

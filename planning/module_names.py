@@ -22,10 +22,16 @@ Matcher = Callable[[str], bool]
 
 
 class Deadline:
-    """Counts this thread's CPU time, so that a busy machine refuses no config."""
+    """Counts this thread's CPU time inside `with`, so that a busy machine refuses no config."""
 
     def __init__(self) -> None:
-        self._ends_at_s = time.thread_time() + MAX_CPU_SECONDS
+        self._left_s, self._ends_at_s = MAX_CPU_SECONDS, 0.0
+
+    def __enter__(self) -> None:
+        self._ends_at_s = time.thread_time() + self._left_s
+
+    def __exit__(self, *error: object) -> None:
+        self._left_s = self._ends_at_s - time.thread_time()
 
     def seconds_left(self) -> float:
         if (left_s := self._ends_at_s - time.thread_time()) <= 0:

@@ -1,11 +1,13 @@
 """Finds and checks the settings that quantization tools leave in a config."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
-from contests.files.patterns import plain_message
+from contests.files.documents import convert
+from planning import number_formats as formats
+from planning.number_formats import Format
 from runner.errors import InputError
 from runner.spec import Json
 
@@ -13,15 +15,33 @@ from runner.spec import Json
 MODELOPT_KEY = "hf_quant_config"
 
 Names = list[Annotated[str, msgspec.Meta(max_length=2000)]]
+Bits = Annotated[float, msgspec.Meta(ge=0, le=64)]
+# -1 stands for a whole row.
+GroupSize = Annotated[int, msgspec.Meta(ge=-1, le=2**24)]
 
 
 class _Numbers(msgspec.Struct):
-    num_bits: int | None = None
+    num_bits: Annotated[int, msgspec.Meta(ge=0, le=64)] | None = None
     type: str = "int"
     dtype: str | None = None
+    group_size: GroupSize | None = None
+    symmetric: bool | None = True
+    # What shares a scale, in the words of compressed-tensors and of Quark.
+    strategy: str | None = None
+    qscheme: str | None = None
+    block_structure: list[int] | str | None = None
 
     def __str__(self) -> str:
         return self.dtype or f"{'fp' if self.type == 'float' else self.type}{self.num_bits or ''}"
+
+    @property
+    def is_fp8(self) -> bool:
+        return str(self) in ("fp8", "fp8_e4m3")
+
+    @property
+    def scaled_by(self) -> str:
+        usual = "group" if self.group_size else "tensor"
+        return (self.strategy or self.qscheme or usual).removeprefix("per_")
 
 
 class ModuleGroup(msgspec.Struct):
@@ -34,14 +54,37 @@ class ModuleGroup(msgspec.Struct):
     input_tensors: _Numbers | list[_Numbers] | None = None
     output_tensors: _Numbers | None = None
 
-    def __str__(self) -> str:
-        sides = {
-            "weights": self.weights or self.weight,
-            "activations": self.input_activations or self.input_tensors,
-        }
-        # Quark lists the stages of a format whose scales are quantized too.
-        firsts = {side: n[0] if isinstance(n, list) else n for side, n in sides.items() if n}
-        return " and ".join(f"{numbers} {side}" for side, numbers in firsts.items())
+    @property
+    def format(self) -> Format:
+        weights = _first(self.weights or self.weight)
+        inputs = _first(self.input_activations or self.input_tensors)
+        if not weights:
+            return Format(f"{inputs} activations", 16) if inputs else formats.PLAIN
+        if inputs and inputs.is_fp8 and weights.is_fp8:
+            if weights.block_structure in ([128, 128], "128x128"):
+                return formats.fp8("block")
+            if (scales := {weights.scaled_by, inputs.scaled_by}) <= {"tensor", "channel", "token"}:
+                return formats.fp8("tensor" if scales == {"tensor"} else "token")
+        bits = weights.num_bits or formats.bits_in(str(weights))
+        own = Format(f"{weights} weights", bits)
+        if str(weights) == "fp4":
+            own = {16: formats.NVFP4, 32: formats.MXFP4}.get(weights.group_size or 0, own)
+        elif str(weights).startswith(("int", "uint")):
+            is_shifted = weights.symmetric is False
+            own = formats.integers(bits, weights.group_size, has_zero_points=is_shifted)
+        return Format(f"{own.label} and {inputs} activations", own.bits) if inputs else own
+
+
+def _first(stages: _Numbers | list[_Numbers] | None) -> _Numbers | None:
+    """Quark lists the stages of a format whose scales are quantized too."""
+    return next(iter(stages), None) if isinstance(stages, list) else stages
+
+
+class Integers(msgspec.Struct):
+    """What GPTQ or MLX says of some modules, where they differ from the rest."""
+
+    bits: Bits | None = None
+    group_size: GroupSize | None = None
 
 
 class _Sparsity(msgspec.Struct):
@@ -62,8 +105,14 @@ class Settings(msgspec.Struct):
     """The keys of all methods. Each reads only its own."""
 
     quant_method: str | None = None
-    bits: float | None = None
-    w_bit: int | None = None
+    bits: Bits | None = None
+    w_bit: Bits | None = None
+    group_size: GroupSize | None = None
+    q_group_size: GroupSize | None = None
+    sym: bool | None = None
+    zero_point: bool | None = None
+    activation_scheme: str | None = None
+    weight_block_size: list[int] | None = None
     mode: str | None = None
     ignore: Names | None = None
     exclude: Names | None = None
@@ -78,7 +127,7 @@ class Settings(msgspec.Struct):
     quant_algo: str | None = None
     quantized_layers: dict[str, _Algorithm] | None = None
     lm_head: bool | None = None
-    dynamic: dict[str, dict[str, Any] | None] | bool | None = None
+    dynamic: dict[str, Integers | None] | bool | None = None
     modules_in_block_to_quantize: list[Names] | None = None
     load_in_4bit: bool | None = None
     bnb_4bit_quant_type: str | None = None
@@ -100,10 +149,8 @@ class Settings(msgspec.Struct):
 def read_settings(document: Json) -> Iterator[tuple[str, Settings, Json]]:
     """Yield each method that was applied, with its settings as checked and as written."""
     for key, stated in _stated(document).items():
-        try:
-            yield _method(key, stated), msgspec.convert(stated, Settings), stated
-        except msgspec.ValidationError as error:
-            raise InputError(f"The config's {key} cannot be read: {plain_message(error)}") from None
+        settings = convert(stated, Settings, f"The config's {key} cannot be read")
+        yield _method(key, stated), settings, stated
 
 
 def _stated(document: Json) -> dict[str, Json]:
@@ -154,4 +201,6 @@ def cache_format(settings: Settings) -> str:
             scheme = scheme or group.input_activations
     # The fp8 method states only how the cache is scaled.
     text = str(scheme or "").lower()
-    return {"static": "fp8", "dynamic": "fp8", "none": "", "no_quant": ""}.get(text, text)
+    if text in ("static", "dynamic", "fp8_e4m3"):
+        return "fp8"
+    return "" if text in ("none", "no_quant") else text

@@ -1,16 +1,19 @@
-"""Lists the calls that one GPU makes for one step of a model.
+"""Lists the calls that one GPU makes for one step of a model, and the memory that it holds.
 
-Layers are fused as serving engines fuse them: one product for the queries, keys and values, one
-for the gate and up projections, and each residual addition with the norm that follows it.
+The kinds of layer in `planning.layers` add their calls here. They are fused and split among GPUs
+as vLLM does it.
 """
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Protocol, TypedDict
 
 from planning.calls import Call
-from planning.configs import FULL_ATTENTION, SLIDING_ATTENTION, Architecture
-from planning.parts import WeightPart
+from planning.number_formats import FP8_BLOCK, FP8_SCHEMES, PLAIN, USUAL_GROUP, Format
+from planning.quantization import LM_HEAD, Quantization
+from runner.dtypes import element_bytes
 from runner.errors import InputError
 from runner.spec import Json
 
@@ -18,6 +21,8 @@ Phase = Literal["decode", "prefill"]
 PHASES: tuple[Phase, ...] = ("decode", "prefill")
 DEFAULT_CONTEXT: dict[Phase, int] = {"decode": 2048, "prefill": 8192}
 DEFAULT_PAGE_SIZE, DEFAULT_DTYPE = 16, "bf16"
+CACHE_FORMATS = {"same": PLAIN, "fp8": Format("fp8", 8, "tensor")}
+MAX_CONTEXT, MAX_ROWS = 2**24, 500
 
 
 @dataclass(frozen=True)
@@ -32,123 +37,216 @@ class Serving:
     dtype: str = DEFAULT_DTYPE
     # The GPUs among which the experts are divided.
     ep: int = 1
+    # One of `CACHE_FORMATS`, or else the config decides.
+    cache: str = ""
 
     @property
     def tokens(self) -> int:
         return self.batch * (self.context if self.phase == "prefill" else 1)
 
 
+class SplitError(InputError):
+    """The model does not fit the number of GPUs in `field`, which is `tp` or `ep`."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class Block(Protocol):
+    """A part of a layer, such as its attention."""
+
+    def add_to(self, step: "Step") -> None: ...
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    # None where the config states none.
+    dtype: str | None
+    hidden: int
+    vocab: int
+    has_tied_embeddings: bool
+    # Each layer ends with the norm that the next one, or the LM head, starts with.
+    blocks_by_layer: Sequence[Sequence[Block]]
+    quantization: Quantization
+
+    @property
+    def layers(self) -> int:
+        return len(self.blocks_by_layer)
+
+
+class Memory(TypedDict):
+    """What one GPU holds. Bytes are null where a number format's size is not known."""
+
+    parameters: int
+    weightsBytes: int | None
+    cacheBytes: int | None
+
+
 class Step:
-    """A call that each layer makes is listed once. `left_out` names the work between calls."""
+    """A call that many layers make is listed once. `left_out` names the work between calls."""
 
     def __init__(self, model: Architecture, serving: Serving) -> None:
         self.model, self.serving = model, serving
-        self.calls: list[Call] = []
-        rows = {"tokens": serving.tokens, "hidden": model.hidden}
-        self._add("First norm", "rms_norm", 1, rows)
-        self._add_attention()
-        self._add("Residual and norm", "residual_rms_norm", 2 * model.layers, rows)
-        self._add_mlps()
-        # Only each sequence's last token needs logits.
-        batch, vocab = serving.batch, model.vocab
-        self._add_linear(WeightPart.LM_HEAD, batch, model.hidden, math.ceil(vocab / serving.tp))
-        # The sampler reads float32: in 16 bits, most of a vocabulary would round to a few values.
-        logits = {"tokens": batch, "scores": vocab}
-        self.calls.append(Call("Softmax of logits", "row_softmax", logits, "fp32", 1))
-        self._add("Sampling", "top_p_draw", 1, {"tokens": batch, "vocab": vocab})
+        self.cache_format = CACHE_FORMATS.get(serving.cache, model.quantization.cache)
+        self.all_reduces, self.has_experts = 1, False
+        self._weights: Counter[Format] = Counter()
+        self._cache: Counter[Format] = Counter()
+        self._notes = {"The lookups of embeddings and rotary angles": None}
+        # Rows are ordered by their block's place in its layer, its kind, and their place in it.
+        self._rows: dict[str, tuple[tuple[float, int, int], Call]] = {}
+        self._kinds: dict[type, int] = {}
+        self._order: tuple[float, int, int] = (-1, 0, 0)
+        self._layer = ""
+
+        self.norm("First norm", model.hidden)
+        for number, blocks in enumerate(model.blocks_by_layer):
+            self._layer = f"layers.{number}."
+            for place, block in enumerate(blocks):
+                self._order = (place, self._kinds.setdefault(type(block), len(self._kinds)), 0)
+                block.add_to(self)
+        self._layer, self._order = "", (math.inf, 0, 0)
+        self._add_head()
+        if serving.ep > 1 and not self.has_experts:
+            raise SplitError("ep", "The model has no experts to divide among GPUs.")
+        self.calls = [call for _, call in sorted(self._rows.values(), key=lambda row: row[0])]
 
     @property
     def left_out(self) -> list[str]:
-        model, serving = self.model, self.serving
         parts = {
-            "The lookups of embeddings and rotary angles": True,
-            "Writing keys and values to the cache": True,
-            "Casting the logits to float32": serving.dtype != "fp32",
+            "Casting the logits to float32": self.serving.dtype != "fp32",
             "Copies and casts between operations, such as splitting the QKV projection": True,
-            "Adding the projections' biases": model.has_biases,
-            "Choosing each token's top experts, and any imbalance among experts": model.experts,
-            f"{2 * model.layers + 1} all-reduces, and gathering the logits": serving.tp > 1,
+            f"{self.all_reduces} all-reduces, and gathering the logits": self.serving.tp > 1,
             "The kernels' setup, and the engine's own scheduling": True,
         }
-        return [part for part, applies in parts.items() if applies]
+        return [*self._notes, *(part for part, applies in parts.items() if applies)]
 
-    def _add_attention(self) -> None:
-        model, tokens, head_dim = self.model, self.serving.tokens, self.model.head_dim
-        q_heads = self._shard(model.q_heads, "attention heads")
-        # With more GPUs than key-value heads, each GPU keeps a copy of one.
-        is_copied = self.serving.tp % model.kv_heads == 0
-        kv_heads = 1 if is_copied else self._shard(model.kv_heads, "key-value heads")
-        heads = {"q_heads": q_heads, "kv_heads": kv_heads, "head_dim": head_dim}
-        self._add_linear(WeightPart.QKV, tokens, model.hidden, (q_heads + 2 * kv_heads) * head_dim)
-        if model.has_head_norms:
-            for role, count in (("Query norm", q_heads), ("Key norm", kv_heads)):
-                rows = {"tokens": tokens * count, "hidden": head_dim}
-                self._add(role, "rms_norm", model.layers, rows)
-        partial = "" if model.rotates_whole_heads else "It turns only a part of each head."
-        rotated = {"tokens": tokens, **heads}
-        self._add("Rotary embedding", "rotary_embedding", model.layers, rotated, partial)
-        for kind, count in model.attention_layers.items():
-            self._add_attention_of_kind(kind, count, heads)
-        self._add_linear(WeightPart.ATTENTION_OUTPUT, tokens, q_heads * head_dim, model.hidden)
+    @property
+    def memory(self) -> Memory:
+        return {
+            "parameters": self._weights.total(),
+            "weightsBytes": self._held_bytes(self._weights),
+            "cacheBytes": self._held_bytes(self._cache),
+        }
 
-    def _add_attention_of_kind(self, kind: str, count: int, heads: dict[str, int]) -> None:
-        serving, cache = self.serving, self.model.cache_format
-        window = self.model.window if kind == SLIDING_ATTENTION else None
-        seen = min(serving.context, window or serving.context)
-        reasons = [f"It reads a quantized cache: {cache}."] if cache else []
-        if kind not in (FULL_ATTENTION, SLIDING_ATTENTION):
-            reasons.append(f"It is {kind!r} in {count} layers.")
-        if serving.phase == "prefill" and seen < serving.context:
-            reasons.append(f"Its sliding window of {window:,} tokens is shorter than the prompt.")
-        sizes = {"batch": serving.batch, "tokens": serving.context, **heads}
-        if serving.phase == "decode":
-            sizes = dict(batch=serving.batch, context=seen, **heads, page_size=serving.page_size)
-        role = "Windowed attention" if window else "Attention"
-        self._add(role, f"{serving.phase}_attention", count, sizes, " ".join(reasons), cache)
-
-    def _add_mlps(self) -> None:
-        model, tokens, hidden = self.model, self.serving.tokens, self.model.hidden
-        is_silu = model.activation in ("silu", "swish")
-        unknown = "" if is_silu else f"The activation is {model.activation!r}."
-        if layers := model.formats[WeightPart.DOWN].total():
-            width = self._shard(model.intermediate, "intermediate features")
-            self._add_linear(WeightPart.GATE_AND_UP, tokens, hidden, 2 * width)
-            sizes = {"tokens": tokens, "intermediate": width}
-            self._add("Activation", "gated_silu", layers, sizes, unknown)
-            self._add_linear(WeightPart.DOWN, tokens, width, hidden)
-        if experts := model.experts:
-            self._add_linear(WeightPart.ROUTER, tokens, hidden, experts.number)
-            scores = {"tokens": tokens, "scores": experts.number}
-            if layers := model.formats[WeightPart.ROUTER].total():
-                self._add("Router softmax", "row_softmax", layers, scores)
-            width = self._shard(experts.intermediate, "features of an expert")
-            sizes = {"tokens": tokens, "hidden": hidden, "intermediate": width}
-            sizes |= {"experts": experts.number, "top_k": experts.top_k}
-            self._add_part(WeightPart.EXPERTS, "expert_mlp", sizes, unknown)
-
-    def _add_linear(self, part: WeightPart, tokens: int, inputs: int, outputs: int) -> None:
-        self._add_part(part, "linear", {"tokens": tokens, "inputs": inputs, "outputs": outputs})
-
-    def _add_part(self, part: WeightPart, operation: str, sizes: Json, unknown: str = "") -> None:
-        """Add a call for each format that the part's weights have in some layer."""
-        counts = self.model.formats[part]
-        for label, count in counts.items():
-            where = f" in {count} of its {counts.total()} layers" if len(counts) > 1 else ""
-            reason = f"It is quantized{where}: {label}. {unknown}".strip() if label else unknown
-            self._add(part.value, operation, count, sizes, reason, label)
-
-    def _add(
-        self, role: str, operation: str, count: int, sizes: Json, unknown: str = "", label: str = ""
+    def add(
+        self,
+        role: str,
+        operation: str,
+        sizes: Json,
+        *,
+        unknown: str = "",
+        format: Format = PLAIN,
+        weights: float = 0,
+        cached: int = 0,
+        dtype: str = "",
     ) -> None:
-        self.calls.append(Call(role, operation, sizes, self.serving.dtype, count, unknown, label))
+        """Add one call, which reads so many `weights` and `cached` values, in this `format`."""
+        if empty := next((name for name, size in sizes.items() if size == 0), None):
+            raise InputError(f"The config leaves no {empty} for this part: {role}.")
+        dtype = dtype or self.serving.dtype
+        read = self._bytes(weights, format), self._bytes(cached, format)
+        call = Call(role, operation, sizes, dtype, 1, unknown, format.label, *read)
+        self._order = (*self._order[:2], self._order[2] + 1)
+        order, same = self._rows.get(key := repr(call), (self._order, None))
+        self._rows[key] = (
+            order,
+            replace(call, calls_per_step=same.calls_per_step + 1) if same else call,
+        )
+        if len(self._rows) > MAX_ROWS:
+            raise InputError(f"The model's layers make more than {MAX_ROWS} different calls.")
 
-    def _shard(self, size: int, what: str) -> int:
+    def norm(self, role: str, width: int, heads: int = 1, *, has_weight: bool = True) -> None:
+        sizes = {"tokens": self.serving.tokens * heads, "hidden": width}
+        self.add(role, "rms_norm", sizes, weights=self.hold(width * has_weight))
+
+    def linear(
+        self,
+        role: str,
+        inputs: int,
+        outputs: int,
+        modules: Sequence[str] = (),
+        *,
+        has_bias: bool = False,
+    ) -> None:
+        """`modules` are its parts' names in checkpoints. Without any, it is never quantized."""
+        format = self.format_of(modules)
+        self.hold(inputs * outputs, format)
+        if has_bias:
+            self.hold(outputs)
+            self.leave_out("Adding the projections' biases")
+        self.product(role, self.serving.tokens, inputs, outputs, format)
+
+    def product(self, role: str, tokens: int, inputs: int, outputs: int, format: Format) -> None:
+        sizes: Json = {"tokens": tokens, "inputs": inputs, "outputs": outputs}
+        operation, unknown, group = "linear", "", 1
+        if format.scheme in FP8_SCHEMES:
+            rows: Json = {"tokens": tokens, "hidden": inputs}
+            rows |= {} if format.scheme == "token" else {"scales": format.scheme}
+            self.add(f"{role}: input to FP8", "fp8_quantization", rows)
+            operation = "linear_fp8"
+            sizes |= {"scales": "token"} if format.scheme == "token" else {}
+        if format.scheme == "block":
+            operation, group = "linear_fp8_block", FP8_BLOCK
+        elif format.scheme == "int4":
+            operation, group = "linear_int4", format.group or inputs
+            sizes |= {} if group == USUAL_GROUP else {"group": group}
+            if format.has_zero_points:
+                self.leave_out("Subtracting the zero points of 4-bit weights")
+        elif format.scheme in ("mxfp4", "other"):
+            unknown = f"It is quantized: {format.label}."
+        if inputs % group:
+            unknown = f"Its {inputs:,} inputs are no multiple of the {group} that share a scale."
+        self.add(role, operation, sizes, unknown=unknown, format=format, weights=inputs * outputs)
+
+    def format_of(self, modules: Sequence[str], experts: int = 1) -> Format:
+        return self.model.quantization.format_of([self._layer + one for one in modules], experts)
+
+    def hold(self, weights: int, format: Format = PLAIN) -> int:
+        self._weights[format] += weights
+        return weights
+
+    def hold_cache(self, values: int, format: Format) -> int:
+        self._cache[format] += values
+        return values
+
+    def leave_out(self, work: str) -> None:
+        self._notes[work] = None
+
+    def split(self, size: int, what: str) -> int:
         if size % (gpus := self.serving.tp):
-            raise InputError(f"{size:,} {what} cannot be split evenly among {gpus} GPUs.")
+            raise SplitError("tp", f"{size:,} {what} cannot be split evenly among {gpus} GPUs.")
         return size // gpus
+
+    def split_or_copy(self, size: int, what: str) -> int:
+        """With more GPUs than there are of these, each GPU keeps a copy of one."""
+        return 1 if size and self.serving.tp % size == 0 else self.split(size, what)
+
+    def _add_head(self) -> None:
+        """Only each sequence's last token needs logits."""
+        model, batch = self.model, self.serving.batch
+        rows, format = math.ceil(model.vocab / self.serving.tp), self.format_of([LM_HEAD])
+        self.hold(rows * model.hidden, format)
+        if not model.has_tied_embeddings:
+            self.hold(rows * model.hidden)
+        self.product("LM head", batch, model.hidden, rows, format)
+        # The sampler reads float32: in 16 bits, most of a vocabulary would round to a few values.
+        logits = {"tokens": batch, "scores": model.vocab}
+        self.add("Softmax of logits", "row_softmax", logits, dtype="fp32")
+        self.add("Sampling", "top_p_draw", {"tokens": batch, "vocab": model.vocab})
+
+    def _bytes(self, values: float, format: Format) -> int:
+        each = element_bytes(self.serving.dtype) if format == PLAIN else (format.bits or 0) / 8
+        return int(values * each)
+
+    def _held_bytes(self, values: Counter[Format]) -> int | None:
+        if any(format != PLAIN and not format.bits for format in values):
+            return None
+        return sum(self._bytes(count, format) for format, count in values.items())
 
 
 def calls_of_both_phases(model: Architecture, serving: Serving) -> list[Call]:
-    """Return those that can be timed. A context of one token fits in any sliding window."""
-    steps = (Step(model, replace(serving, phase=phase, context=1)) for phase in PHASES)
-    return [call for step in steps for call in step.calls if not call.unknown]
+    """Return those that can be timed, of contexts within any window and beyond it."""
+    ways = (replace(serving, phase=p, context=c) for p in PHASES for c in (1, MAX_CONTEXT))
+    return [call for way in ways for call in Step(model, way).calls if not call.unknown]

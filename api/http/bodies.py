@@ -33,7 +33,7 @@ def read_json(request: Request, limit_bytes: int) -> Json:
         raise ApiError(400, "INVALID_JSON", f"body: It is not JSON in UTF-8 ({error}).") from None
     if not isinstance(document, dict):
         raise invalid("It must be a JSON object.")
-    _check(document, "", depth=1)
+    check_json(document)
     return document
 
 
@@ -42,7 +42,7 @@ def _integer(digits: str) -> float:
     return int(digits) if len(digits) < 20 else float(digits)
 
 
-def _check(value: Any, field: str, depth: int) -> None:
+def check_json(value: Any, field: str = "", depth: int = 1) -> None:
     if isinstance(value, str) and UNSTORABLE.search(value):
         raise invalid({field: "It holds a NUL or a lone surrogate."})
     if isinstance(value, float) and not math.isfinite(value):
@@ -52,4 +52,4 @@ def _check(value: Any, field: str, depth: int) -> None:
             raise invalid({field: TOO_DEEP})
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             for part in (key, inner):
-                _check(part, field_path(field, key), depth + 1)
+                check_json(part, field_path(field, key), depth + 1)

@@ -9,6 +9,7 @@ from api.common import parts
 from api.common.schema import Named
 from api.contracts.listing import Results
 from api.contracts.schema import Setting
+from api.http.bodies import check_json
 from api.http.errors import ApiError, invalid, not_found
 from api.http.queries import api_url, parameters
 from api.model_plans import schema
@@ -17,17 +18,31 @@ from catalog.contracts import StoredContract
 from catalog.models import Operation
 from contests.facts import library_facts
 from contests.files.documents import parse_json
+from contests.files.text import decode_text
 from evidence.ranking.head_to_head import Placing
 from evidence.recommending import stated_limits
-from planning.configs import FAMILIES, read_architecture
+from planning.configs import model_types, read_architecture
 from planning.picking import Pick, is_cpu, pick_kernels, usual_mode
 from planning.plans import Gap, gap_of, shapes_of, total_of
 from planning.shipped import SHIPPED_MODELS, shipped_model
-from planning.steps import DEFAULT_CONTEXT, DEFAULT_DTYPE, Serving, Step, calls_of_both_phases
+from planning.steps import (
+    DEFAULT_CONTEXT,
+    DEFAULT_DTYPE,
+    Serving,
+    SplitError,
+    Step,
+    calls_of_both_phases,
+)
 from runner.errors import InputError
 from runner.spec import Json
 
 CUSTOM = Named(name="Your model", slug="custom")
+
+
+class UnsupportedModel(ApiError):
+    def __init__(self, error: InputError) -> None:
+        super().__init__(400, "UNSUPPORTED_MODEL", str(error))
+        self.field = error.field if isinstance(error, SplitError) else "config"
 
 
 def model_listing() -> schema.ModelList:
@@ -43,7 +58,7 @@ def model_listing() -> schema.ModelList:
             {"name": one.name, "slug": one.slug, "architecture": read_architecture(one.config).name}
             for one in SHIPPED_MODELS
         ],
-        "families": list(FAMILIES),
+        "families": model_types(),
         "kernel": [
             {"model": model, "operations": count}
             for model, count in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
@@ -57,18 +72,32 @@ def model_answer(
     request: HttpRequest, slug: str, contracts: list[StoredContract]
 ) -> schema.ModelPlan:
     asked = parameters(schema.ModelQuery, request)
-    if shipped := shipped_model(slug):
-        named = Named(name=shipped.name, slug=shipped.slug)
-        return model_plan(named, shipped.config, asked, api_url(request), contracts)
     if slug != CUSTOM["slug"]:
-        raise not_found("model", slug)
+        return shipped_plan(slug, asked, api_url(request), contracts)
     if not asked.get("config"):
         raise invalid({"config": "Give the text of a config.json."})
+    return model_plan(CUSTOM, parse_config(asked["config"]), asked, api_url(request), contracts)
+
+
+def parse_config(content: str | bytes, field: str = "config") -> Json:
     try:
-        config = parse_json(asked["config"].removeprefix("\ufeff"), "It")
+        text = content if isinstance(content, str) else decode_text(content, "It")
+        config = parse_json(text.removeprefix("\ufeff"), "It")
     except InputError as error:
-        raise invalid({"config": str(error)}) from None
-    return model_plan(CUSTOM, config, asked, api_url(request), contracts)
+        raise invalid({field: str(error)}) from None
+    if not isinstance(config, dict):
+        raise invalid({field: "It must be a JSON object."})
+    check_json(config, field)
+    return config
+
+
+def shipped_plan(
+    slug: str, asked: Json, api: str, contracts: list[StoredContract]
+) -> schema.ModelPlan:
+    if not (shipped := shipped_model(slug)):
+        raise not_found("model", slug)
+    named = Named(name=shipped.name, slug=shipped.slug)
+    return model_plan(named, shipped.config, {"tp": shipped.tp} | asked, api, contracts)
 
 
 def model_plan(
@@ -81,13 +110,16 @@ def model_plan(
             phase=asked["phase"],
             batch=asked["batch"],
             context=asked.get("context") or DEFAULT_CONTEXT[asked["phase"]],
-            tp=asked["tp"],
+            tp=asked.get("tp", 1),
+            ep=asked["ep"],
+            cache=asked.get("cache", ""),
             page_size=asked["pageSize"],
             dtype=asked.get("dtype") or model.dtype or DEFAULT_DTYPE,
         )
         step = Step(model, serving)
+        every_call = calls_of_both_phases(model, serving) if asked.get("withShapes") else []
     except InputError as error:
-        raise ApiError(400, "UNSUPPORTED_MODEL", str(error)) from None
+        raise UnsupportedModel(error) from None
     results, gpu = Results(contracts), asked.get("hardware", "")
     setting = _setting(results, gpu, asked.get("mode", ""))
     grids = {one.name: grid for one in contracts if (grid := results.grid(one, setting))}
@@ -104,6 +136,9 @@ def model_plan(
         "batch": serving.batch,
         "context": serving.context,
         "tp": serving.tp,
+        "ep": serving.ep,
+        "cache": step.cache_format.label or None,
+        "memory": step.memory,
         "pageSize": serving.page_size,
         "dtype": serving.dtype,
         "gpu": gpu,
@@ -119,7 +154,7 @@ def model_plan(
     }
     if asked.get("withShapes"):
         # Without any times, each call takes its usual contract.
-        usual = pick_kernels(calls_of_both_phases(model, serving), contracts, {})
+        usual = pick_kernels(every_call, contracts, {})
         plan["shapes"] = shapes_of([*usual, *(pick for pick in picks if pick.best)])
     return plan
 

@@ -10,7 +10,7 @@ from api.http.queries import HARDWARE, Query, name_field
 from contests.facts import AdaptedLibrary
 from evidence.recommending import StatedLimits
 from planning.plans import Gap, StepTotal
-from planning.steps import DEFAULT_PAGE_SIZE, PHASES, Phase
+from planning.steps import CACHE_FORMATS, DEFAULT_PAGE_SIZE, MAX_CONTEXT, PHASES, Memory, Phase
 from runner.dtypes import CASE_DTYPES
 from runner.spec import MODES, Json
 
@@ -29,7 +29,22 @@ class ServingQuery(Query):
     phase = serializers.ChoiceField(PHASES, default="decode")
     batch = serializers.IntegerField(min_value=1, max_value=2**16, default=1)
     tp = serializers.IntegerField(
-        min_value=1, max_value=1024, default=1, help_text="GPUs that share each tensor."
+        min_value=1,
+        max_value=1024,
+        required=False,
+        help_text="GPUs that share each tensor. By default 1, or a shipped model's usual number.",
+    )
+    ep = serializers.IntegerField(
+        min_value=1,
+        max_value=1024,
+        default=1,
+        help_text="GPUs among which the experts are divided.",
+    )
+    cache = serializers.ChoiceField(
+        [*CACHE_FORMATS],
+        required=False,
+        allow_blank=True,
+        help_text="The cache's format: the `same` as `dtype`, or `fp8`. By default the config's.",
     )
     pageSize = serializers.IntegerField(min_value=1, max_value=2**16, default=DEFAULT_PAGE_SIZE)
     dtype = serializers.ChoiceField(
@@ -43,7 +58,7 @@ class ServingQuery(Query):
         # `context` is also an attribute of every serializer, so it cannot be declared as a field.
         text = "Tokens in each sequence. By default 2,048 for decode, and 8,192 for prefill."
         context = serializers.IntegerField(
-            min_value=1, max_value=2**24, required=False, help_text=text
+            min_value=1, max_value=MAX_CONTEXT, required=False, help_text=text
         )
         return {**super().get_fields(), "context": context}
 
@@ -119,6 +134,10 @@ class ModelPlan(Named):
     batch: int
     context: int
     tp: int
+    ep: int
+    # The cache's format, or null where it is `dtype`.
+    cache: str | None
+    memory: Memory
     pageSize: int
     dtype: str
     architecture: str

@@ -2,6 +2,7 @@
 
 from rest_framework.request import Request
 
+from api.http.bodies import MAX_UPLOAD_BYTES
 from api.http.queries import api_url, body
 from api.http.routes import route
 from api.model_plans.dossier import CUSTOM, model_answer, model_listing, model_plan
@@ -32,5 +33,5 @@ def model(request: Request, slug: str) -> ModelPlan:
     example={"config": LLAMA.config, "hardware": "H100", "batch": 64},
 )
 def resolve_model(request: Request) -> ModelPlan:
-    asked = body(ModelRequest, request)
+    asked = body(ModelRequest, request, MAX_UPLOAD_BYTES)
     return model_plan(CUSTOM, asked["config"], asked, api_url(request), stored_contracts())

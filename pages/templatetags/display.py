@@ -12,7 +12,7 @@ from catalog.hardware import common_name
 from catalog.identity import slug_of
 from contests import contract
 from contests.folders import shipped_names
-from evidence.units import format_duration, format_margin, format_value, plural
+from evidence.units import format_duration, format_margin, format_memory, format_value, plural
 from pages.diffs import side_by_side
 from pages.edge_cases import LABELS, by_outcome
 from pages.highlighting import highlight_lines
@@ -23,6 +23,7 @@ from runner.spec import Json, case_label
 register = template.Library()
 register.simple_tag(shell_command, name="command")
 register.filter("duration", format_duration)
+register.filter("held", format_memory)
 register.filter("case_label", case_label)
 register.filter("case_flag", contract.case_text)
 register.filter("counted", plural)

@@ -1,16 +1,27 @@
 """Serves the list of models, and a model's plan."""
 
+from collections.abc import Callable
+from functools import partial
 from urllib.parse import urlencode
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import render
 
 from api.http.errors import ApiError
 from api.http.queries import api_url
-from api.model_plans.dossier import CUSTOM, model_answer, model_listing
-from api.model_plans.schema import ModelPlan, PlannedOperation
-from catalog.contracts import stored_contracts
+from api.model_plans.dossier import (
+    CUSTOM,
+    UnsupportedModel,
+    model_listing,
+    model_plan,
+    shipped_plan,
+)
+from api.model_plans.schema import ModelPlan, PlannedOperation, ServingQuery
+from catalog.contracts import StoredContract, stored_contracts
+from pages import model_form
 from pages.rendering import Context, page
+from planning.shipped import shipped_model
+from planning.steps import CACHE_FORMATS
 from runner.dtypes import CASE_DTYPES
 from runner.shell import shell_command
 from runner.spec import MODES, Json
@@ -27,46 +38,83 @@ def models(request: HttpRequest) -> Context:
     return model_listing()
 
 
-@page("models/<str:slug>", "model.html", cached=True)
+@page("models/<str:slug>", "model.html", cached=True, methods=("GET", "HEAD", "POST"))
 def model(request: HttpRequest, slug: str) -> Context | HttpResponse:
-    config = request.GET.get("config", "") if slug == CUSTOM["slug"] else ""
-    contracts = stored_contracts()
-    try:
-        plan = model_answer(request, slug, contracts)
-    except ApiError as error:
-        if not config:
-            raise
-        # The form comes back with the pasted text, so that it can be corrected.
-        refused = {**model_listing(), "config": config, "error": error}
-        return render(request, "models.html", refused, status=error.status)
+    """A config that is too long for an address is posted, and travels on in the page's form."""
+    given, contracts = model_form.given_fields(request), stored_contracts()
+    pasted = given.pop("config", "")
+    if slug != CUSTOM["slug"]:
+        text, planner = "", partial(shipped_plan, slug)
+        plan, faults = _plan_or_faults(planner, given, api_url(request), contracts)
+    else:
+        try:
+            config = model_form.given_config(request, pasted)
+            text, planner = model_form.config_text(config), partial(model_plan, CUSTOM, config)
+            plan, faults = _plan_or_faults(planner, given, api_url(request), contracts)
+        except ApiError as error:
+            return _config_refused(request, pasted, error)
+    is_posted = not model_form.fits_an_address(text)
+    in_address = given | ({"config": text} if text else {})
+    form = {"config": text, "is_posted": is_posted, "fields": plan, "given": given}
+    form |= {"modes": MODES, "dtypes": CASE_DTYPES, "caches": CACHE_FORMATS}
+    if faults:
+        refused = {**plan, **form, "fields": {**plan, **given}, "faults": faults}
+        return render(request, "model_refused.html", refused, status=400)
+    if not is_posted and (request.method == "POST" or "shown" in request.GET):
+        return HttpResponseRedirect(f"{request.path}?{urlencode(in_address)}", status=303)
     input_dtypes = {contract.name: contract.input_dtypes for contract in contracts}
     return {
         **plan,
+        **form,
+        **({"json_url": None} if is_posted else {}),
         "operations": [
             {**row, "input_dtypes": input_dtypes.get(row["contract"] or "")}
             for row in plan["operations"]
         ],
-        "config": config,
         "bars": _bars(plan["operations"], with_pytorch=plan["total"]["complete"]),
         "usual_steps": {
-            title: urlencode(request.GET.dict() | step) for title, step in USUAL_STEPS.items()
+            title: urlencode(({"shown": ""} if is_posted else in_address) | step)
+            for title, step in USUAL_STEPS.items()
         },
-        "vendor_command": _vendor_command(plan, api_url(request)),
-        "modes": MODES,
-        "dtypes": CASE_DTYPES,
+        "vendor_command": _vendor_command(plan, api_url(request), given.get("cache")),
     }
 
 
-def _vendor_command(plan: ModelPlan, api: str) -> str | None:
+def _plan_or_faults(
+    planner: Callable[..., ModelPlan], given: Json, api: str, contracts: list[StoredContract]
+) -> tuple[ModelPlan, dict[str, str]]:
+    """With faults, by their fields, the plan is without those fields and only fills the form."""
+    asked = ServingQuery(data=given)
+    faults = {} if asked.is_valid() else {name: why[0] for name, why in asked.errors.items()}
+    if not faults:
+        try:
+            return planner(asked.validated_data, api, contracts), {}
+        except UnsupportedModel as error:
+            faults = {error.field: error.detail}
+    # If the config itself is at fault, this fails again.
+    sound = {name: given[name] for name in given.keys() - {*faults, "tp", "ep"}}
+    return planner(ServingQuery().run_validation(sound), api, contracts), faults
+
+
+def _config_refused(request: HttpRequest, pasted: str, error: ApiError) -> HttpResponse:
+    """The form comes back with the pasted text, so that it can be corrected."""
+    refused = {**model_listing(), "config": pasted, "error": error}
+    return render(request, "models.html", refused, status=error.status)
+
+
+def _vendor_command(plan: ModelPlan, api: str, cache: str | None) -> str | None:
     if not plan["hardware"] or plan["dtype"] not in CASE_DTYPES:
         return None
+    shipped = shipped_model(plan["slug"])
     return shell_command(
         "kernelproof model",
         "config.json" if plan["slug"] == CUSTOM["slug"] else plan["slug"],
         gpu=plan["hardware"]["slug"],
         mode=plan["mode"],
         dtype=plan["dtype"],
-        tp=plan["tp"] > 1 and plan["tp"],
+        tp=(plan["tp"] > 1 or bool(shipped and shipped.tp > 1)) and plan["tp"],
+        ep=plan["ep"] > 1 and plan["ep"],
+        cache=cache,
         page_size=plan["pageSize"],
         vendor="best_kernels",
         api=api,

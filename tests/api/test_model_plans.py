@@ -1,7 +1,10 @@
+import html
 import json
+import re
 import shlex
 
 import pytest
+from django.core.files.base import ContentFile
 
 from authoring.model_report import plan_lines
 from catalog.models import Implementation, Operation
@@ -31,23 +34,23 @@ def test_a_step_is_summed_from_the_best_kernels_that_may_be_shipped(plan, client
     answer = plan()
     rows = by_role(answer)
     assert (answer["gpu"], answer["mode"]) == (GPU, "graph")
-    # 22 calls. Four of them gain 750 ns, and two gain 500 ns.
+    # 24 calls. Four of them gain 750 ns, and two gain 500 ns.
     assert answer["total"] == {
-        "bestNs": 18_000,
-        "pytorchNs": 22_000,
-        "gainOverPytorch": 1.222,
+        "bestNs": 20_000,
+        "pytorchNs": 24_000,
+        "gainOverPytorch": 1.2,
         "gaps": 0,
         "complete": True,
     }
     norm = rows["Residual and norm"]
     assert norm["best"]["slug"] == "fused-add-rmsnorm-flashinfer"
-    assert (norm["stepNs"], norm["share"], norm["rivals"]) == (1000, 0.05556, 2)
+    assert (norm["stepNs"], norm["share"], norm["rivals"]) == (1000, 0.05, 2)
     assert rows["First norm"]["best"]["slug"] == "rmsnorm-pytorch"
 
     pasted = {"config": json.dumps(TINY, indent=2), "context": 32}
     assert client.get("/api/v1/models/custom", pasted).json() == answer
     page = client.get("/models/custom", pasted).text
-    assert "One decode step sums to <b>18" in page
+    assert "One decode step sums to <b>20" in page
     assert page.count('<rect class="best"') == len(rows)
 
     Implementation.objects.filter(slug="gemm-tilegym").update(license_concluded="GPL-3.0-only")
@@ -65,7 +68,7 @@ def test_an_unmeasured_shape_is_a_gap_and_takes_no_other_time(plan, tmp_path):
         "batch=1,context=33,q_heads=4,kv_heads=2,head_dim=16,page_size=16,dtype=bf16",
         *("--mode", "graph", "--gpu", GPU, "--api", "http://testserver/api/v1"),
     ]
-    assert (answer["total"]["bestNs"], answer["total"]["complete"]) == (16_000, False)
+    assert (answer["total"]["bestNs"], answer["total"]["complete"]) == (18_000, False)
     down = by_role(plan(batch=512))["Down projection"]
     assert down["gap"]["nearestCase"] == down["case"] | {"m": 1}
     for elsewhere in ({"mode": "eager"}, {"hardware": "Unseen 9"}):
@@ -80,8 +83,8 @@ def test_an_unmeasured_shape_is_a_gap_and_takes_no_other_time(plan, tmp_path):
 @pytest.mark.parametrize(
     ("change", "gaps"),
     [
-        ({"quantization_config": {"quant_method": "awq", "bits": 4}}, 4),
-        ({"hf_quant_config": {"quantization": {"kv_cache_quant_algo": "FP8"}}}, 1),
+        ({"quantization_config": {"quant_method": "awq", "bits": 3}}, 4),
+        ({"hf_quant_config": {"quantization": {"kv_cache_quant_algo": "INT8"}}}, 2),
         ({"hidden_act": "gelu"}, 1),
     ],
 )
@@ -116,6 +119,67 @@ def test_a_refused_config_is_named_and_comes_back_as_text(plan, client):
     assert client.get("/models/gpt2").status_code == 404
 
 
+def test_the_page_takes_a_large_config_and_keeps_it_in_its_form(db, client):
+    large = json.dumps(TINY | {"notes": ['a "b"'] * 400_000}, indent=None)
+    assert len(large) > 4_000_000
+    beside = ContentFile(b'{"quantization": {"quant_algo": "FP8"}}', "hf_quant_config.json")
+    uploaded = {
+        "file": ContentFile(large.encode("utf-8-sig"), "config.json"),
+        "hf_quant_config": beside,
+    }
+    assert "input to FP8" in client.post("/models/custom", uploaded).text
+    page = client.post("/models/custom", {"config": large}).text
+    kept = html.unescape(re.search(r'name="config" value="(.*?)"', page)[1])
+    assert (
+        'name="batch" value="7"' in client.post("/models/custom", {"config": kept, "batch": 7}).text
+    )
+    assert (
+        client.post("/api/v1/resolve/model", f'{{"config": {large}}}', "application/json").json()[
+            "layers"
+        ]
+        == 2
+    )
+    # A short one gets an address that can be shared.
+    moved = client.post("/models/custom", {"config": json.dumps(TINY)})
+    assert (moved.status_code, client.get(moved["Location"]).status_code) == (303, 200)
+
+
+def test_the_form_starts_a_phase_afresh_and_says_which_field_is_wrong(db, client):
+    def sent(**fields):
+        form = {"shown": "phase=decode&batch=64&context=2048", "batch": 64, "context": 2048}
+        return client.get("/models/qwen3-30b-a3b", form | {"phase": "decode"} | fields, follow=True)
+
+    def step(response):
+        return response.context["batch"], response.context["context"]
+
+    assert step(sent()) == (64, 2048)
+    assert step(sent(phase="prefill")) == (1, 8192)
+    assert step(sent(phase="prefill", context=512)) == (1, 512)
+    for field, value, why in [
+        ("tp", 3, "split evenly"),
+        ("tp", 0, "or equal to 1"),
+        ("ep", 5, "128 experts"),
+    ]:
+        response = sent(**{field: value})
+        assert response.status_code == 400
+        assert re.search(
+            f'name="{field}" value="{value}".*id="{field}-fault".*{why}', response.text
+        )
+
+
+def test_a_shipped_model_has_its_own_gpus_and_a_part_without_a_contract_its_row(plan, client):
+    assert client.get("/api/v1/models/deepseek-v3").json()["tp"] == 8
+    assert client.get("/api/v1/models/deepseek-v3?tp=16&ep=16").json()["tp"] == 16
+    answer = plan(config={"model_type": "nemotron_h"})
+    scan = by_role(answer)["Mamba scan"]
+    assert (scan["contract"], scan["described"], scan["gap"]["command"]) == (None, False, None)
+    assert any(line.startswith("Mamba scan: No contract") for line in answer["unknown"])
+    assert (
+        "Mamba scan"
+        in client.get("/models/custom", {"config": '{"model_type": "nemotron_h"}'}).text
+    )
+
+
 def test_the_list_has_what_kernelindex_reads_and_search_leads_to_a_plan(catalog, client):
     Operation.objects.update(tags=["model:llama-3.1-8b", "stable"])
     listing = client.get("/api/v1/models").json()
@@ -126,4 +190,7 @@ def test_the_list_has_what_kernelindex_reads_and_search_leads_to_a_plan(catalog,
     link = 'href="/models/llama-3.1-8b"'
     assert link in client.get("/models").text
     assert link in client.get("/search?q=model:Llama-3.1").text
+    for typed in ("llama 3.1 8b", "Llama3.1 8B", "meta-llama/Meta-Llama-3.1-8B-Instruct"):
+        found = client.get("/api/v1/search", {"q": typed}).json()["models"]
+        assert [model["slug"] for model in found] == ["llama-3.1-8b"]
     assert link not in client.get("/search?q=-model:llama").text

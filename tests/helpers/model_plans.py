@@ -29,7 +29,8 @@ def load_tiny_model(root):
     """Load results in graph mode for one decode step of one sequence with 32 cached tokens."""
     calls = defaultdict(list)
     for call in Step(read_architecture(TINY), Serving(context=32)).calls:
-        calls[performers(call)[0].name].append(call)
+        for contract in performers(call):
+            calls[contract.name].append(call)
     copy_contract(root, "attention-prefill")
     for name, of_contract in calls.items():
         contract = copy_contract(root, name)

@@ -34,11 +34,18 @@ def test_a_config_is_a_file_a_folder_or_a_hub_id(tmp_path, monkeypatch, encoding
     for name, stated, label in (
         ("quant_config.json", {"w_bit": 4}, "int4 weights (awq)"),
         ("quantize_config.json", {"bits": 8}, "int8 weights (gptq)"),
-        ("hf_quant_config.json", {"quantization": {"quant_algo": "FP8"}}, "fp8 weights (modelopt)"),
+        (
+            "hf_quant_config.json",
+            {"quantization": {"quant_algo": "FP8"}},
+            "fp8 by tensor (modelopt)",
+        ),
     ):
         (tmp_path / name).write_text(json.dumps(stated), encoding=encoding)
         for config in read_each():
-            assert read_architecture(config).formats["Down projection"] == {label: 2}
+            assert (
+                read_architecture(config).quantization.format_of(["layers.1.mlp.down_proj"]).label
+                == label
+            )
     (tmp_path / "unreachable").touch()
     with pytest.raises(InputError, match="No connection"):
         read_model_config("team/tiny-1.5")
@@ -65,5 +72,5 @@ def test_measure_asks_that_gpu_for_the_gaps_alone(
     assert job.needs["model"] == GPU
     assert (job.payload["cases"], job.payload["modes"]) == ([gap["case"]], ["graph"])
     text = "\n".join(plan_lines(plan))
-    assert "The measured part of one step sums to 16" in text
+    assert "The measured part of one step sums to 18" in text
     assert gap["gap"]["command"] in text

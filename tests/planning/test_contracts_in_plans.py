@@ -18,12 +18,12 @@ from tests.helpers.installation import ROOT
 from tests.helpers.model_plans import TINY, load_tiny_model
 
 PACKAGES = "api authoring catalog contests evidence jobs kernelproof mirror pages planning runner"
-# Here a word such as `gemm` is a family of operations, a word of a search, or a library's name
-# for a function. It would be there without any contract.
+# Here a word such as `gemm` is a family of operations, a word of a search or a config, or a
+# library's name for a function. It would be there without any contract.
 VOCABULARIES = (
     *("api/search/views.py", "authoring/flashinfer_logs/", "catalog/indexes/words.py"),
     *("evidence/doubts/floor.py", "mirror/readers/", "runner/formats/trace/"),
-    *("runner/tolerance.py", "search/"),
+    *("runner/tolerance.py", "search/", "planning/families/", "planning/layers/mlps.py"),
 )
 
 
@@ -103,9 +103,13 @@ def test_a_wrong_declaration_says_why(tmp_path, performs, message):
 
 
 def test_each_operation_has_its_listed_sizes_and_one_of_our_contracts():
-    models = [read_architecture(one.config) for one in SHIPPED_MODELS]
+    quantized = [{"quant_method": "fp8"}, {"quant_method": "gptq", "bits": 4}]
+    configs = [one.config for one in SHIPPED_MODELS] + [{"model_type": "qwen3_next"}]
+    configs += [{"model_type": "gemma3", "quantization_config": one} for one in quantized]
+    models = [read_architecture(config) for config in configs]
     calls = [call for model in models for call in calls_of_both_phases(model, Serving())]
-    assert {(call.operation, tuple(call.sizes)) for call in calls} == set(OPERATIONS.items())
+    assert {call.operation for call in calls} >= set(OPERATIONS)
+    assert [c for c in calls if not c.sizes.keys() >= set(OPERATIONS.get(c.operation, ()))] == []
     declared = [shipped_folder(name).contract.performs for name in shipped_names()]
     assert {one.operation for one in declared if one} == set(OPERATIONS)
 

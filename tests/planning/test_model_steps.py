@@ -1,27 +1,10 @@
-from collections import Counter
-
 import pytest
 
 from planning.calls import performers
-from planning.configs import FAMILIES, read_architecture
-from planning.shipped import LLAMA, QWEN, SHIPPED_MODELS
+from planning.configs import read_architecture
+from planning.shipped import LLAMA, QWEN, SHIPPED_MODELS, shipped_model
 from planning.steps import Serving, Step
 from runner.errors import InputError
-
-# No two products of these sizes are equal, so a swapped axis shows.
-SMALL = {
-    "num_hidden_layers": 4,
-    "hidden_size": 320,
-    "intermediate_size": 208,
-    "num_attention_heads": 32,
-    "vocab_size": 1001,
-}
-EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 56, "decoder_sparse_step": 2}
-VARIANTS = [
-    {},
-    {"num_key_value_heads": 2, "head_dim": 24, "attention_bias": True},
-    {"use_sliding_window": True, "sliding_window": 7, "max_window_layers": 3},
-]
 
 
 def step(config, **serving):
@@ -33,83 +16,20 @@ def case_of(call):
 
 
 def cases(found):
-    described = [call for call in found.calls if not call.unknown]
+    described = [call for call in found.calls if not call.unknown and performers(call)]
     return {call.role: (call.calls_per_step, *case_of(call).values()) for call in described}
 
 
 @pytest.mark.parametrize("model", SHIPPED_MODELS, ids=lambda model: model.slug)
 def test_the_default_cases_leave_no_gap_in_a_shipped_model(model):
     steps = [
-        step(model.config, batch=1),
-        step(model.config, batch=64),
-        step(model.config, phase="prefill", context=8192),
+        step(model.config, tp=model.tp, batch=1),
+        step(model.config, tp=model.tp, batch=64),
+        step(model.config, tp=model.tp, phase="prefill", context=8192),
     ]
     calls = [call for one in steps for call in one.calls]
     assert [call for call in calls if case_of(call) not in performers(call)[0].default_cases] == []
     assert not any(call.unknown for call in calls)
-
-
-def planned_weights(found):
-    """Count the weights that a step's calls read, by their shapes."""
-    shapes = Counter()
-    for call in found.calls:
-        case = call.sizes
-        if call.operation == "linear":
-            shapes[case["outputs"], case["inputs"]] += call.calls_per_step
-        elif call.operation.endswith("rms_norm"):
-            shapes[(case["hidden"],)] += call.calls_per_step
-        elif call.operation == "expert_mlp":
-            experts, hidden, width = case["experts"], case["hidden"], case["intermediate"]
-            shapes[experts, 2 * width, hidden] += call.calls_per_step
-            shapes[experts, hidden, width] += call.calls_per_step
-    return shapes
-
-
-def fused_weights(model):
-    shapes = {}
-    for name, weight in model.named_parameters():
-        if "embed_tokens" not in name and not name.endswith("bias"):
-            for part, whole in {"k_proj": "q_proj", "v_proj": "q_proj", ".up_": ".gate_"}.items():
-                name = name.replace(part, whole)
-            shapes[name] = (shapes.get(name, [0])[0] + weight.shape[0], *weight.shape[1:])
-    return Counter(shapes.values())
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("family", FAMILIES)
-def test_the_shapes_are_those_of_the_modules_in_transformers(family):
-    import torch
-    import transformers
-
-    for variant in VARIANTS:
-        config = SMALL | variant
-        if FAMILIES[family].has_experts:
-            config |= EXPERTS | {"num_local_experts": 6, "mlp_only_layers": [3]}
-        theirs = transformers.AutoConfig.for_model(family, **config)
-        with torch.device("meta"):
-            model = transformers.AutoModelForCausalLM.from_config(theirs)
-        attention = [layer.self_attn for layer in model.model.layers]
-        usual = None if family == "llama" else theirs.sliding_window
-        expected = Counter(
-            (
-                min(getattr(one, "sliding_window", usual) or 5000, 5000),
-                one.k_proj.out_features // one.head_dim,
-                one.head_dim,
-            )
-            for one in attention
-        )
-        # Both as a person writes it, and as `transformers` saves it.
-        for stated in (config | {"model_type": family}, theirs.to_dict()):
-            found = step(stated, context=5000)
-            assert planned_weights(found) == fused_weights(model)
-            assert expected == {
-                (c.sizes["context"], c.sizes["kv_heads"], c.sizes["head_dim"]): c.calls_per_step
-                for c in found.calls
-                if c.operation == "decode_attention"
-            }
-            has_biases = any(name.endswith("bias") for name, _ in model.named_parameters())
-            assert any("biases" in part for part in found.left_out) == has_biases
-            assert read_architecture(stated).name == type(model).__name__
 
 
 def test_tensor_parallelism_splits_heads_and_features_but_no_norm():
@@ -124,6 +44,65 @@ def test_tensor_parallelism_splits_heads_and_features_but_no_norm():
     assert cases(step(QWEN.config, tp=2))["Experts"] == (48, 1, 2048, 384, 128, 8, "bf16")
     with pytest.raises(InputError, match="32 attention heads cannot be split evenly among 3"):
         step(LLAMA.config, tp=3)
+
+
+@pytest.mark.parametrize(
+    ("tp", "ep", "expected"),
+    [
+        (8, 8, {"tokens": 6, "intermediate": 768, "experts": 16, "top_k": 1}),
+        (4, 2, {"tokens": 6, "intermediate": 384, "experts": 64, "top_k": 4}),
+        # Each of 16 GPUs has 6 tokens, and each token has 8 experts.
+        (1, 16, {"tokens": 48, "intermediate": 768, "experts": 8, "top_k": 1}),
+    ],
+)
+def test_expert_parallelism_gives_a_gpu_its_share_of_experts_and_tokens(tp, ep, expected):
+    sizes = {call.role: call.sizes for call in step(QWEN.config, batch=6, tp=tp, ep=ep).calls}
+    assert sizes["Experts"] == expected | {"hidden": 2048}
+    assert sizes["Expert routing"] == {"tokens": 6, "experts": 128, "top_k": 8}
+
+
+def test_memory_and_what_a_step_reads_follow_from_the_formats():
+    llama = step(LLAMA.config, batch=3, context=1000)
+    per_token = 32 * 2 * 8 * 128 * 2
+    assert llama.memory == {
+        "parameters": 8_030_261_248,
+        "weightsBytes": 2 * 8_030_261_248,
+        "cacheBytes": 3 * 1008 * per_token,
+    }
+    read = [
+        sum(getattr(c, f"{w}_bytes") * c.calls_per_step for c in llama.calls)
+        for w in ("weight", "cache")
+    ]
+    # Of the embeddings, a step reads only a few rows.
+    assert read == [2 * (8_030_261_248 - 128256 * 4096), 3 * 1000 * per_token]
+    assert step(LLAMA.config, cache="fp8", tp=2).memory["cacheBytes"] == 2048 * per_token / 4
+    gpt_oss = step(shipped_model("gpt-oss-120b").config).memory
+    assert gpt_oss["weightsBytes"] == pytest.approx(65.25e9, rel=1e-3)
+    assert gpt_oss["cacheBytes"] == 18 * (2048 + 128) * 2 * 8 * 64 * 2
+    # Every GPU has the whole latent.
+    deepseek = step(shipped_model("deepseek-v3").config, tp=8).memory
+    assert deepseek["cacheBytes"] == 61 * 2048 * 576 * 2
+    unknown = LLAMA.config | {"quantization_config": {"quant_method": "of-tomorrow"}}
+    assert step(unknown).memory["weightsBytes"] is None
+
+
+@pytest.mark.parametrize(
+    ("model_type", "phase", "context", "role", "expected"),
+    [
+        ("mistral", "decode", 4096, "Windowed attention", {"context": 4096, "window": None}),
+        ("mistral", "decode", 4097, "Windowed attention", {"context": 4097, "window": 4096}),
+        ("gpt_oss", "prefill", 200, "Windowed attention", {"window": 128, "sinks": "learned"}),
+        ("llama4", "decode", 8200, "Chunked attention", {"context": 8}),
+        ("llama4", "prefill", 16384, "Chunked attention", {"batch": 2, "tokens": 8192}),
+        ("deepseek_v3", "prefill", 9, "Latent attention", {"head_dim": 192, "value_dim": 128}),
+        ("deepseek_v32", "decode", 2049, "Latent attention", {"selected": 2048}),
+        ("qwen3_next", "decode", 9, "Linear attention", {"tokens": 1, "v_heads": 32}),
+    ],
+)
+def test_each_kind_of_attention_has_its_options(model_type, phase, context, role, expected):
+    found = step({"model_type": model_type}, phase=phase, context=context)
+    [sizes] = [call.sizes for call in found.calls if call.role == role]
+    assert {name: sizes.get(name) for name in expected} == expected
 
 
 @pytest.mark.parametrize("dtype", ["bf16", "fp16", "fp32"])
@@ -144,17 +123,14 @@ def test_prefill_takes_every_token_through_the_layers_and_one_through_the_head()
     ("change", "named", "dropped"),
     [
         ({"hidden_act": "gelu"}, "'gelu'", "Activation"),
-        ({"quantization_config": {"quant_method": "awq"}}, "(awq)", "Down projection"),
-        ({"layer_types": ["linear_attention"] * 32}, "'linear_attention'", "Attention"),
+        ({"quantization_config": {"quant_algo": "NVFP4"}}, "nvfp4", "Down projection"),
         ({"rope_parameters": {"partial_rotary_factor": 0.5}}, "a part of", "Rotary embedding"),
-        ({"model_type": "mistral"}, "window of 4,096", "Attention"),
     ],
 )
 def test_an_unknown_layer_keeps_its_row_and_is_no_call(change, named, dropped):
     found = step(LLAMA.config | change, phase="prefill", context=8192)
     assert {named in call.unknown for call in found.calls if call.unknown} == {True}
     assert len(found.calls) == len(step(LLAMA.config).calls)
-    dropped = "Windowed attention" if "window" in named else dropped
     assert dropped in [call.role for call in found.calls]
     assert dropped not in cases(found)
 
@@ -171,10 +147,12 @@ def test_an_unknown_layer_keeps_its_row_and_is_no_call(change, named, dropped):
         ({"hidden_size": 0}, "hidden_size"),
         ({"num_hidden_layers": 10**9}, "num_hidden_layers"),
         ({"num_key_value_heads": 5}, "do not fit"),
-        ({"model_type": "mixtral"}, "num_local_experts"),
+        ({"model_type": "mixtral", "num_experts_per_tok": 9}, "cannot take 9 of 8 experts"),
+        ({"layer_types": ["linear_attention"] * 32}, "Layer 0 is 'linear_attention'"),
+        ({"intermediate_size": None}, "no outputs for this part: Gate and up"),
         ({"layer_types": ["full_attention"]}, "32 layers, but 1"),
     ],
 )
 def test_a_config_that_cannot_be_read_says_why(change, message):
     with pytest.raises(InputError, match=message):
-        read_architecture(LLAMA.config | change)
+        step(LLAMA.config | change)

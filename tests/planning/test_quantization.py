@@ -14,7 +14,7 @@ QKV, OUT, UP, DOWN = (
 )
 DENSE = dict.fromkeys((QKV, OUT, UP, DOWN), 32)
 SPARSE = dict.fromkeys((QKV, OUT, "Experts"), 48)
-HEAD, ROUTER, CACHE = {"LM head": 1}, {"Router": 48}, {"Attention": 32}
+HEAD, ROUTER, CACHE = {"LM head": 1}, {"Router": 48}, {"Attention": 32, "Cache write": 32}
 INT4, FP8 = {"num_bits": 4, "type": "int"}, {"num_bits": 8, "type": "float"}
 MIXTRAL = QWEN.config | {"model_type": "mixtral"}
 
@@ -35,7 +35,6 @@ def modelopt(**settings):
 def quantized(config):
     """Return how many calls of each role are quantized."""
     step = Step(read_architecture(config), Serving())
-    assert all(call.unknown for call in step.calls if call.quantization)
     found = {}
     for call in step.calls:
         if call.quantization:
@@ -118,11 +117,59 @@ def test_a_part_whose_layers_differ_has_a_row_for_each_format():
     dynamic = {r"-:model\.layers\.0\.": {}, r"+:model\.layers\.[12]\.": {"bits": 8}}
     config = LLAMA.config | method("gptq", bits=4, dynamic=dynamic)
     rows = [c for c in Step(read_architecture(config), Serving()).calls if c.role == DOWN]
-    assert [(row.calls_per_step, row.unknown) for row in rows] == [
-        (1, ""),
-        (2, "It is quantized in 2 of its 32 layers: int8 weights (gptq)."),
-        (29, "It is quantized in 29 of its 32 layers: int4 weights (gptq)."),
+    assert [(row.calls_per_step, row.operation, row.unknown) for row in rows] == [
+        (1, "linear", ""),
+        (2, "linear", "It is quantized: int8 weights (gptq)."),
+        (29, "linear_int4", ""),
     ]
+
+
+def grouped(weights, activations=None):
+    return tensors(config_groups={"g": {"weights": weights, "input_activations": activations}})
+
+
+BY_TENSOR = [("fp8_quantization", {"scales": "tensor"}), ("linear_fp8", {})]
+BY_TOKEN = [("fp8_quantization", {}), ("linear_fp8", {"scales": "token"})]
+BY_BLOCK = [("fp8_quantization", {"scales": "block"}), ("linear_fp8_block", {})]
+BLOCKS = {"strategy": "block", "block_structure": [128, 128]}
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (method("fp8", activation_scheme="static"), BY_TENSOR),
+        (modelopt(quant_algo="FP8"), BY_TENSOR),
+        (grouped(FP8, FP8), BY_TENSOR),
+        (method("fp8"), BY_TOKEN),
+        (grouped(FP8 | {"strategy": "channel"}, FP8 | {"strategy": "token"}), BY_TOKEN),
+        (method("fp8", weight_block_size=[128, 128]), BY_BLOCK),
+        (grouped(FP8 | BLOCKS, FP8 | {"strategy": "group"}), BY_BLOCK),
+        (method("awq", bits=4, group_size=128), [("linear_int4", {})]),
+        (method("gptq", bits=4, group_size=-1), [("linear_int4", {"group": 14336})]),
+        (grouped(INT4 | {"group_size": 32}), [("linear_int4", {"group": 32})]),
+        (grouped(FP8), []),
+        (grouped(INT4, FP8), []),
+        (method("fp8", weight_block_size=[1, 32]), []),
+        (method("bitsandbytes", load_in_4bit=True), []),
+    ],
+)
+def test_a_format_chooses_its_operations(change, expected):
+    calls = Step(read_architecture(LLAMA.config | change), Serving()).calls
+    assert expected == [
+        (c.operation, {name: c.sizes[name] for name in c.sizes.keys() & {"scales", "group"}})
+        for c in calls
+        if c.role.startswith(DOWN) and not c.unknown
+    ]
+
+
+@pytest.mark.parametrize("root", ["model.language_model", "language_model.model"])
+def test_a_text_model_is_found_under_either_of_its_names(root):
+    skipped = ["lm_head", f"{root}.layers.0*", f"{root}.layers.*.self_attn*"]
+    config = {"model_type": "gemma3", "text_config": {"num_hidden_layers": 3}}
+    assert quantized(config | modelopt(quant_algo="FP8", exclude_modules=skipped)) == {
+        UP: 2,
+        DOWN: 2,
+    }
 
 
 @pytest.mark.parametrize(
@@ -139,4 +186,4 @@ def test_a_part_whose_layers_differ_has_a_row_for_each_format():
 def test_no_expression_holds_the_server(expression, message, monkeypatch):
     monkeypatch.setattr(module_names, "MAX_CPU_SECONDS", 0.2)
     with pytest.raises(InputError, match=message):
-        read_architecture(LLAMA.config | tensors(ignore=[f"re:{expression}"]))
+        quantized(LLAMA.config | tensors(ignore=[f"re:{expression}"]))

@@ -16,8 +16,8 @@ from planning.configs import family_of
 from planning.dispatch import package
 from planning.dispatch.fetching import fetch_table
 from planning.picking import is_cpu
-from planning.shipped import SHIPPED_MODELS
-from planning.steps import PHASES
+from planning.shipped import SHIPPED_MODELS, shipped_model
+from planning.steps import CACHE_FORMATS, PHASES
 from runner.dtypes import CASE_DTYPES
 from runner.errors import InputError
 from runner.spec import MODES, Json, Mode
@@ -28,9 +28,13 @@ class Command(base.Command):
     prepares_home = False
 
     def add_arguments(self, parser: CommandParser) -> None:
-        names = " or ".join(one.slug for one in SHIPPED_MODELS)
+        names = ", ".join(one.slug for one in SHIPPED_MODELS)
         add = parser.add_argument
-        add("config", metavar="CONFIG", help=f"A config.json, its folder, a Hub id, or {names}.")
+        add(
+            "config",
+            metavar="CONFIG",
+            help=f"A config.json, its folder, a Hub id, or one of {names}.",
+        )
         add("--gpu", metavar="NAME", help="Such as H100. Default: the most measured GPU.")
         add("--phase", choices=PHASES, help="Default: decode.")
         add("--batch", type=int, metavar="N", help="Sequences in a step. Default: 1.")
@@ -40,7 +44,14 @@ class Command(base.Command):
             metavar="N",
             help="Tokens in each sequence. Default: 2048 for decode, and 8192 for prefill.",
         )
-        add("--tp", type=int, metavar="N", help="GPUs that share each tensor. Default: 1.")
+        add(
+            "--tp",
+            type=int,
+            metavar="N",
+            help="GPUs that share each tensor. Default: 1, or a shipped model's usual number.",
+        )
+        add("--ep", type=int, metavar="N", help="GPUs that divide the experts. Default: 1.")
+        add("--cache", choices=CACHE_FORMATS, help="The cache's format. Default: the config's.")
         add("--page-size", type=int, metavar="N", help="Tokens in a cache's page. Default: 16.")
         add("--dtype", choices=CASE_DTYPES, help="Default: the config's, or else bf16.")
         add("--mode", choices=MODES, help="How you call kernels. Default: graph, where measured.")
@@ -56,7 +67,10 @@ class Command(base.Command):
         config = read_model_config(options["config"])
         # The server parses it. A model that none would know is refused without asking one.
         family_of(config)
-        given = {key: options[key] for key in ("phase", "batch", "context", "tp", "dtype", "mode")}
+        given = {key: options[key] for key in ("phase", "batch", "context", "dtype", "mode")}
+        shipped = None if Path(options["config"]).exists() else shipped_model(options["config"])
+        tp = shipped.tp if shipped and options["tp"] is None else options["tp"]
+        given |= {"tp": tp, "ep": options["ep"], "cache": options["cache"]}
         given |= {"config": config, "hardware": options["gpu"], "pageSize": options["page_size"]}
         given["withShapes"] = True if options["vendor"] else None
         request = {key: value for key, value in given.items() if value is not None}
