@@ -18,9 +18,11 @@ from runner.backends import BACKENDS
 from runner.backends.base import Arena, Backend
 from runner.candidate.loading import load_kernel
 from runner.candidate.outputs import Handover
+from runner.candidate.tuning import hurry_tuning
 from runner.checkout import REDIRECTS_FILE, CheckoutFinder
 from runner.diagnosis import replay, sanitizer
 from runner.formats import FORMATS
+from runner.job import RunnerJob
 from runner.profiling import nsight
 from runner.profiling.timeline import timeline_of
 from runner.result import Device, Verdict
@@ -37,7 +39,7 @@ MAX_IDLE_MEMORY_SHARE = 0.01
 REPLAY_TOOLS = {sanitizer.PROGRAM: sanitizer.rerun, nsight.PROGRAM: nsight.rerun}
 
 
-def main(sandbox: Sandbox, role: str, device: Device, channel: Channel) -> None:
+def main(sandbox: Sandbox, role: str, job: RunnerJob, channel: Channel) -> None:
     os.setpgid(0, 0)
     scratch = sandbox.confine(role)
     log_fd = os.open(scratch / LOG_NAME, os.O_WRONLY | os.O_APPEND)
@@ -45,7 +47,9 @@ def main(sandbox: Sandbox, role: str, device: Device, channel: Channel) -> None:
     os.dup2(log_fd, 2)
     faulthandler.enable()
     channel.send({"confined": True})
-    candidate = CandidateProcess(scratch, device, channel)
+    if job.purpose.shares_gpu and job.device["kind"] == "cuda":
+        hurry_tuning()
+    candidate = CandidateProcess(scratch, job.device, channel)
     while True:
         request = channel.receive()
         try:

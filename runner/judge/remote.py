@@ -57,7 +57,7 @@ class RemoteCandidate:
         self._sandboxed = sandbox.enabled
         self._exit_code: int | None = None
         self._is_started = self._is_ready = False
-        main = partial(candidate.main, sandbox, role, job.device)
+        main = partial(candidate.main, sandbox, role, job)
         # Nsight Compute's report comes as text, which is a third larger.
         max_reply_bytes = MAX_REPLY_BYTES + 2 * job.purpose.report_bytes
         self._pid, self._channel = fork_with_channel(main, max_reply_bytes)
