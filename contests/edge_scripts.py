@@ -14,6 +14,7 @@ from runner.edge_cases.listing import (
     EdgeCase,
     has_many_right_answers,
     row_axis,
+    row_dimensions,
     tolerance_of,
 )
 from runner.edge_cases.report import CHANGED_INPUT, EdgeReport, EdgeResult
@@ -38,8 +39,11 @@ call(given)
 torch.testing.assert_close(given[{name!r}], before, rtol=0, atol=0, equal_nan=True)"""
 WITH_ROWS = """\
 def with_rows(count):
-    repeats = count // len(given[{names[0]!r}]) + 1
-    return given | {{name: torch.cat([given[name]] * repeats)[:count] for name in {names}}}"""
+    changed = dict(given)
+    for name, dim in {dimensions}.items():
+        repeated = torch.cat([given[name]] * (count // given[name].shape[dim] + 1), dim)
+        changed[name] = repeated.narrow(dim, 0, count).contiguous()
+    return changed"""
 
 
 def edge_script(
@@ -200,9 +204,8 @@ class _Writer:
         ]
 
     def _checks_of_rows(self) -> list[str]:
-        specs = self._inputs.items()
-        names = [name for name, one in specs if (one.get("shape") or [0])[0] == self._axis]
-        lines = [WITH_ROWS.format(names=names), "", ""] if self._axis else []
+        dimensions = row_dimensions(self._inputs, self._axis)
+        lines = [WITH_ROWS.format(dimensions=dimensions), "", ""] if self._axis else []
         lines += [f"given = with_rows({self._case[self._axis]})"] if self._axis else []
         same = "assert all(map(torch.equal, first, call({}))), 'The bits differ'"
         if self._edge.name == "no_rows":

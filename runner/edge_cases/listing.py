@@ -85,6 +85,12 @@ def row_axis(problem: Problem) -> str | None:
     return next((axis for axis in definition["axes"] if leading == {axis}), None)
 
 
+def row_dimensions(inputs: Json, axis: str | None) -> dict[str, int]:
+    """Return where each input that has the rows' axis has it. Block scales have it last."""
+    shapes = {name: spec.get("shape") or [] for name, spec in inputs.items()}
+    return {name: shape.index(axis) for name, shape in shapes.items() if axis in shape}
+
+
 def tolerance_of(problem: Problem, dtype: str) -> dict[str, float]:
     stated = (problem.definition or {})["tolerances"][dtype]
     return {kind: max(TOLERANCE_FACTOR * share, MIN_TOLERANCE) for kind, share in stated.items()}

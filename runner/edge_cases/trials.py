@@ -17,6 +17,7 @@ from runner.edge_cases.listing import (
     REPEATED_CALLS,
     EdgeCase,
     row_axis,
+    row_dimensions,
     tolerance_of,
 )
 from runner.expressions import evaluate
@@ -208,10 +209,10 @@ class Trial:
         if not self._axis:
             return self.case, inputs
         changed = dict(inputs)
-        for name, spec in self._definition["inputs"].items():
-            if (spec.get("shape") or [None])[0] == self._axis and name in inputs:
-                tensor = inputs[name]
-                changed[name] = torch.cat([tensor] * (count // len(tensor) + 1))[:count]
+        for name, dim in row_dimensions(self._definition["inputs"], self._axis).items():
+            if name in inputs:
+                repeated = torch.cat([inputs[name]] * (count // inputs[name].shape[dim] + 1), dim)
+                changed[name] = repeated.narrow(dim, 0, count).contiguous()
         return self.case | {self._axis: count}, changed
 
     def _offered(self, case: Json) -> Json:
