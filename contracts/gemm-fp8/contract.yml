@@ -8,6 +8,7 @@ axes:
   m: Rows of activations, one for each token.
   n: Output features.
   k: Input features.
+performs: {operation: linear_fp8, axes: {m: tokens, n: outputs, k: inputs}}
 inputs:
   x: {shape: [m, k], dtype: float8_e4m3fn}
   weight: {shape: [n, k], dtype: float8_e4m3fn, static: true}
@@ -42,6 +43,15 @@ cases:
   - {m: 1, n: 4096, k: 14336}
   - {m: 64, n: 4096, k: 14336}
   - {m: 8192, n: 4096, k: 14336}
+  # Llama-3.1-8B, at batches of 8 and 256
+  - {m: 8, n: 6144, k: 4096, modes: [graph]}
+  - {m: 256, n: 6144, k: 4096, modes: [graph]}
+  - {m: 8, n: 4096, k: 4096, modes: [graph]}
+  - {m: 256, n: 4096, k: 4096, modes: [graph]}
+  - {m: 8, n: 28672, k: 4096, modes: [graph]}
+  - {m: 256, n: 28672, k: 4096, modes: [graph]}
+  - {m: 8, n: 4096, k: 14336, modes: [graph]}
+  - {m: 256, n: 4096, k: 14336, modes: [graph]}
 families: [gemm]
 names:
   - "*-fp8-mm"
@@ -73,3 +83,7 @@ adapters:
     library: flaggems
     title: FlagGems cutlass_scaled_mm
     calls: flag_gems.cutlass_scaled_mm
+  vllm:
+    library: vllm
+    title: vLLM cutlass_scaled_mm
+    calls: torch.ops._C.cutlass_scaled_mm

@@ -57,6 +57,94 @@ cases:
   # Qwen3-30B-A3B: LM head
   - {m: 1, n: 151936, k: 2048}
   - {m: 64, n: 151936, k: 2048}
+  # Llama-3.1-8B, at batches of 8 and 256
+  - {m: 8, n: 6144, k: 4096, modes: [graph]}
+  - {m: 256, n: 6144, k: 4096, modes: [graph]}
+  - {m: 8, n: 4096, k: 4096, modes: [graph]}
+  - {m: 256, n: 4096, k: 4096, modes: [graph]}
+  - {m: 8, n: 28672, k: 4096, modes: [graph]}
+  - {m: 256, n: 28672, k: 4096, modes: [graph]}
+  - {m: 8, n: 4096, k: 14336, modes: [graph]}
+  - {m: 256, n: 4096, k: 14336, modes: [graph]}
+  - {m: 8, n: 128256, k: 4096, modes: [graph]}
+  - {m: 256, n: 128256, k: 4096, modes: [graph]}
+  # Qwen3-30B-A3B, at batches of 8 and 256
+  - {m: 8, n: 5120, k: 2048, modes: [graph]}
+  - {m: 256, n: 5120, k: 2048, modes: [graph]}
+  - {m: 8, n: 2048, k: 4096, modes: [graph]}
+  - {m: 256, n: 2048, k: 4096, modes: [graph]}
+  - {m: 8, n: 128, k: 2048, modes: [graph]}
+  - {m: 256, n: 128, k: 2048, modes: [graph]}
+  - {m: 8, n: 151936, k: 2048, modes: [graph]}
+  - {m: 256, n: 151936, k: 2048, modes: [graph]}
+  # Qwen3-32B-FP8: LM head
+  - {m: 1, n: 151936, k: 5120, modes: [graph]}
+  - {m: 8, n: 151936, k: 5120, modes: [graph]}
+  - {m: 64, n: 151936, k: 5120, modes: [graph]}
+  - {m: 256, n: 151936, k: 5120, modes: [graph]}
+  # Llama-3.3-70B on 4 GPUs: fused QKV
+  - {m: 1, n: 2560, k: 8192, modes: [graph]}
+  - {m: 8, n: 2560, k: 8192, modes: [graph]}
+  - {m: 64, n: 2560, k: 8192, modes: [graph]}
+  - {m: 256, n: 2560, k: 8192, modes: [graph]}
+  - {m: 8192, n: 2560, k: 8192, modes: [graph]}
+  # Llama-3.3-70B on 4 GPUs: attention output
+  - {m: 1, n: 8192, k: 2048, modes: [graph]}
+  - {m: 8, n: 8192, k: 2048, modes: [graph]}
+  - {m: 64, n: 8192, k: 2048, modes: [graph]}
+  - {m: 256, n: 8192, k: 2048, modes: [graph]}
+  - {m: 8192, n: 8192, k: 2048, modes: [graph]}
+  # Llama-3.3-70B on 4 GPUs: fused gate and up
+  - {m: 1, n: 14336, k: 8192, modes: [graph]}
+  - {m: 8, n: 14336, k: 8192, modes: [graph]}
+  - {m: 64, n: 14336, k: 8192, modes: [graph]}
+  - {m: 256, n: 14336, k: 8192, modes: [graph]}
+  - {m: 8192, n: 14336, k: 8192, modes: [graph]}
+  # Llama-3.3-70B on 4 GPUs: down
+  - {m: 1, n: 8192, k: 7168, modes: [graph]}
+  - {m: 8, n: 8192, k: 7168, modes: [graph]}
+  - {m: 64, n: 8192, k: 7168, modes: [graph]}
+  - {m: 256, n: 8192, k: 7168, modes: [graph]}
+  - {m: 8192, n: 8192, k: 7168, modes: [graph]}
+  # Llama-3.3-70B on 4 GPUs: LM head
+  - {m: 1, n: 32064, k: 8192, modes: [graph]}
+  - {m: 8, n: 32064, k: 8192, modes: [graph]}
+  - {m: 64, n: 32064, k: 8192, modes: [graph]}
+  - {m: 256, n: 32064, k: 8192, modes: [graph]}
+  # gpt-oss-120b: fused QKV
+  - {m: 1, n: 5120, k: 2880, modes: [graph]}
+  - {m: 8, n: 5120, k: 2880, modes: [graph]}
+  - {m: 64, n: 5120, k: 2880, modes: [graph]}
+  - {m: 256, n: 5120, k: 2880, modes: [graph]}
+  - {m: 8192, n: 5120, k: 2880, modes: [graph]}
+  # gpt-oss-120b: attention output
+  - {m: 1, n: 2880, k: 4096, modes: [graph]}
+  - {m: 8, n: 2880, k: 4096, modes: [graph]}
+  - {m: 64, n: 2880, k: 4096, modes: [graph]}
+  - {m: 256, n: 2880, k: 4096, modes: [graph]}
+  - {m: 8192, n: 2880, k: 4096, modes: [graph]}
+  # gpt-oss-120b: router
+  - {m: 1, n: 128, k: 2880, modes: [graph]}
+  - {m: 8, n: 128, k: 2880, modes: [graph]}
+  - {m: 64, n: 128, k: 2880, modes: [graph]}
+  - {m: 256, n: 128, k: 2880, modes: [graph]}
+  - {m: 8192, n: 128, k: 2880, modes: [graph]}
+  # gpt-oss-120b: LM head
+  - {m: 1, n: 201088, k: 2880, modes: [graph]}
+  - {m: 8, n: 201088, k: 2880, modes: [graph]}
+  - {m: 64, n: 201088, k: 2880, modes: [graph]}
+  - {m: 256, n: 201088, k: 2880, modes: [graph]}
+  # DeepSeek-V3 on 8 GPUs: router
+  - {m: 1, n: 256, k: 7168, modes: [graph]}
+  - {m: 8, n: 256, k: 7168, modes: [graph]}
+  - {m: 64, n: 256, k: 7168, modes: [graph]}
+  - {m: 256, n: 256, k: 7168, modes: [graph]}
+  - {m: 8192, n: 256, k: 7168, modes: [graph]}
+  # DeepSeek-V3 on 8 GPUs: LM head
+  - {m: 1, n: 16160, k: 7168, modes: [graph]}
+  - {m: 8, n: 16160, k: 7168, modes: [graph]}
+  - {m: 64, n: 16160, k: 7168, modes: [graph]}
+  - {m: 256, n: 16160, k: 7168, modes: [graph]}
 families: [gemm]
 names:
   - "*gemm-n[0-9]*"
@@ -93,3 +181,16 @@ adapters:
     title: Triton, with tiles sized to the problem
     calls: triton.jit
     supports: dtype != 'fp32'
+  max_autotune:
+    library: torch-compile
+    title: torch.compile, with max-autotune
+    calls: torch.compile
+  flaggems:
+    library: flaggems
+    title: FlagGems mm
+    calls: flag_gems.mm
+  quack:
+    library: quack
+    title: QuACK gemm
+    calls: quack.gemm_interface.gemm
+    supports: dtype != 'fp32' and n % 8 == 0 and k % 8 == 0

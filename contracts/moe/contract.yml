@@ -42,6 +42,9 @@ cases:
   - {tokens: 64, hidden: 2048, intermediate: 768, experts: 128, top_k: 8}
   - {tokens: 512, hidden: 2048, intermediate: 768, experts: 128, top_k: 8}
   - {tokens: 8192, hidden: 2048, intermediate: 768, experts: 128, top_k: 8}
+  # Qwen3-30B-A3B, at batches of 8 and 256
+  - {tokens: 8, hidden: 2048, intermediate: 768, experts: 128, top_k: 8, modes: [graph]}
+  - {tokens: 256, hidden: 2048, intermediate: 768, experts: 128, top_k: 8, modes: [graph]}
 families: [moe]
 names:
   - "*-fused-moe"
@@ -95,3 +98,12 @@ adapters:
     title: TileGym fused_moe
     calls: tilegym.ops.moe_interface.fused_moe
     lineage: library/tilegym/invoke_fused_moe_kernel/cutile
+  vllm:
+    library: vllm
+    title: vLLM fused_experts
+    calls: vllm.model_executor.layers.fused_moe.fused_moe.fused_experts
+    language: triton
+  flashinfer:
+    library: flashinfer
+    title: FlashInfer cutlass_fused_moe
+    calls: flashinfer.fused_moe.core.cutlass_fused_moe
