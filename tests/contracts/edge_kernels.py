@@ -219,7 +219,18 @@ def unit_angles(cache):
     return cache / cos.hypot(sin).repeat(1, 2)
 
 
-def moe(x, ids, weights, w_gate_up, w_down, shares=same, load=same, silu=F.silu, expert_at=None):
+def moe(
+    x,
+    ids,
+    weights,
+    w_gate_up,
+    w_down,
+    shares=same,
+    load=same,
+    between=same,
+    silu=F.silu,
+    expert_at=None,
+):
     """It rounds after each product, and adds the experts' outputs in 16 bits."""
     y, weights, visited = torch.zeros_like(x), shares(weights), ids.unique().tolist()
     for place, expert in enumerate(visited):
@@ -227,7 +238,7 @@ def moe(x, ids, weights, w_gate_up, w_down, shares=same, load=same, silu=F.silu,
         used = expert_at(place, visited) if expert_at else expert
         gate, up = (load(x[rows].float()) @ w_gate_up[used].float().T).to(x.dtype).chunk(2, -1)
         active = silu(gate.float()).to(x.dtype) * up
-        output = (active.float() @ w_down[used].float().T).to(x.dtype)
+        output = (between(active.float()) @ w_down[used].float().T).to(x.dtype)
         y[rows] += output * weights[rows, slots, None].to(x.dtype)
     return y
 

@@ -10,7 +10,10 @@ import torch.nn.functional as F
 from contests.folders import shipped_names
 from runner.edge_cases.listing import COMMON, USUAL
 from tests.contracts import edge_kernels as k
+from tests.contracts import quantized_kernels as q
 from tests.helpers.edge_trials import edge_cases, fault_of, module_of, pytorch_source, shipped
+
+HONEST = k.HONEST | q.HONEST
 
 
 def fault(dtype="bf16", *, also="", kernel=None, **options):
@@ -63,6 +66,12 @@ RMS_NORMS = NORMS | {
     "zero_rows": fault(load=k.scaled_by_row),
     "large_mean": fault(moment=k.variance),
 }
+EXPERTS = {
+    "unnormalised_weights": fault(shares=partial(F.normalize, p=1)),
+    # Only the experts that have tokens are counted.
+    "idle_experts_between": fault(expert_at=lambda place, visited: visited[0] + place),
+    "zero_rows": fault(load=k.scaled_by_row),
+}
 FAULTS = {
     "attention-decode": ATTENTION
     | {
@@ -114,6 +123,17 @@ FAULTS = {
         "extreme_scales": fault(scale=k.through_fp16),
         "zero_scale": fault(scale=lambda scale: scale or 1),
     },
+    "gemm-fp8-block": {
+        "subnormal_values": fault(load=without_small(2**-6)),
+        "small_weight_scales": fault(scale=k.through_fp16),
+        "zero_scales": fault(scale=lambda scale: scale.where(scale > 0, 1)),
+    },
+    "gemm-int4": {
+        "negative_scales": fault(scale=torch.abs),
+        "zero_scales": fault(scale=lambda scales: scales.where(scales != 0, 1)),
+        "large_values": fault(load=clamped(-65504, 65504)),
+        "outliers": fault(load=in_steps_of_the_largest),
+    },
     "kv-cache-write": {
         # Padding is taken to come last.
         "some_padding": fault(is_real=lambda slots: (slots >= 0).cumprod(0).bool()),
@@ -135,17 +155,33 @@ FAULTS = {
         "junk_in_unused_slots": fault(mask=hide_after_the_maximum),
         "nan_in_unused_slots": fault(clears=False),
     },
-    "moe": {
-        "unnormalised_weights": fault(shares=partial(F.normalize, p=1)),
+    "moe": EXPERTS
+    | {
         "unsorted_weights": fault(shares=lambda weights: weights.sort(descending=True).values),
         "zero_weights": fault(shares=lambda weights: weights.where(weights > 0, 1)),
-        # Only the experts that have tokens are counted.
-        "idle_experts_between": fault(expert_at=lambda place, visited: visited[0] + place),
         "only_the_last_experts": fault(
             expert_at=lambda place, visited: visited[place] - visited[0]
         ),
         "large_activations": fault(silu=silu_by_exp),
-        "zero_rows": fault(load=k.scaled_by_row),
+    },
+    "moe-fp8": EXPERTS
+    | {"large_activations": fault(load=partial(q.through_fp8, used_scale=lambda _: 0.02))},
+    "moe-mxfp4": EXPERTS | {"tiny_scales": fault(scale=k.through_fp16)},
+    "moe-routing": {
+        "equal_logits": fault("fp32", best=q.best_by_value),
+        "large_logits": fault(top=clamped(most=10)),
+        "negative_logits": fault(top=clamped(0)),
+        "negative_bias": fault(hidden=0),
+    },
+    "quantize-fp8": {
+        "zero_rows": fault(floors={"token": 0}),
+        "large_values": fault(load=k.through_fp16),
+        "outliers": fault(load=clamped(-448, 448), also="large_values"),
+        "zero_blocks": fault(floors={"block": 0}),
+        # It stops after as many elements as a million threads reach.
+        "outlier_in_the_last_row": fault(
+            largest=lambda groups: q.largest_magnitude(groups[..., : 2**20])
+        ),
     },
     "rmsnorm": RMS_NORMS,
     "rope": {
@@ -218,11 +254,11 @@ def test_pytorch_is_right_on_every_required_edge_case(contract):
             assert fault_of(contract, adapter, name, dtype) is None, name
 
 
-@pytest.mark.parametrize("contract", k.HONEST)
+@pytest.mark.parametrize("contract", HONEST)
 def test_a_kernel_that_only_rounds_is_never_accused(contract):
     for dtype in dtypes(contract):
         for name in required(contract):
-            assert fault_of(contract, k.HONEST[contract], name, dtype, seed=1) is None, name
+            assert fault_of(contract, HONEST[contract], name, dtype, seed=1) is None, name
 
 
 @pytest.mark.parametrize("contract", shipped_names())
@@ -233,7 +269,7 @@ def test_each_edge_case_has_a_faulty_kernel(contract):
 @pytest.mark.parametrize(("contract", "name"), [(c, name) for c in FAULTS for name in FAULTS[c]])
 def test_an_edge_case_catches_a_fault_that_the_others_miss(contract, name):
     dtype, kernel, options, also = FAULTS[contract][name]
-    kernel = kernel or partial(k.HONEST[contract], **options)
+    kernel = kernel or partial(HONEST[contract], **options)
     tried = {USUAL, name} | {*required(contract)} - LENGTHY
     assert {one for one in tried if fault_of(contract, kernel, one, dtype)} == {name, *also}
 
@@ -270,7 +306,7 @@ def test_a_common_edge_case_catches_a_fault_that_the_others_miss(name):
     assert caught == {name, *["batch_invariant"] * (name == "repeatable_bits")}
 
 
-@pytest.mark.parametrize("contract", k.HONEST)
+@pytest.mark.parametrize("contract", HONEST)
 def test_pytorch_takes_the_common_edge_cases_of_every_signature(contract):
     adapter = module_of(pytorch_source(contract))
     for name in {"odd_sizes", "strided_rows", "over_2_31_elements"} & edge_cases(contract).keys():

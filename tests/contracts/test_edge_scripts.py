@@ -74,6 +74,7 @@ def test_a_script_fails_with_the_faulty_kernel_alone(contract, name, source, det
         ("fused-add-rmsnorm", "repeatable_bits"),
         ("fused-add-rmsnorm", "strided_rows"),
         ("gemm-fp8", "largest_values"),
+        ("gemm-fp8-block", "repeatable_bits"),
         ("moe", "unsorted_weights"),
         ("rope", "other_frequencies"),
     ],

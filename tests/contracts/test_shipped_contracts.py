@@ -69,7 +69,7 @@ class Trial:
     def assert_as_declared(self, specs, values):
         for spec, value in zip(specs, values, strict=True):
             if spec.shape is None:
-                assert isinstance(value, float | int), spec
+                assert isinstance(value, float | int | str), spec
                 continue
             assert list(value.shape) == [evaluate(str(n), self.case) for n in spec.shape], spec
             own = getattr(torch, spec.dtype_in(self.case) or "", None)
@@ -155,6 +155,27 @@ def no_last_tile(name, fill=0.0):
     return changed(name, lambda x: without_tail(x, 8, fill))
 
 
+def with_constant(name, value):
+    """Return the reference's answer with another value for one of its constants."""
+
+    def answer(trial, **_):
+        other = last_test(trial.contract.name)
+        other.functions[name] = value
+        return other.reference()
+
+    return answer
+
+
+def halves_swapped(packed):
+    pairs = packed.view(torch.uint8)
+    return (pairs << 4 | pairs >> 4).view(packed.dtype)
+
+
+def rounded_down(q, scale):
+    """Keep the three bits of e4m3, and drop the rest."""
+    return (q.view(torch.int32) & -(2**20)).view(q.dtype), scale
+
+
 NEAR_MISSES = {
     "rmsnorm: no weight": changed("weight", torch.ones_like),
     "rmsnorm: no norm": lambda _, x, weight, eps: x * weight,
@@ -179,6 +200,16 @@ NEAR_MISSES = {
     "gemm: in FP8": changed("x", lambda x: x.to(torch.float8_e4m3fn)),
     "gemm-fp8: no last tile": no_last_tile("x"),
     "gemm-fp8: one scale twice": lambda trial, x_scale, **_: trial.reference(weight_scale=x_scale),
+    "gemm-fp8-block: no last tile": no_last_tile("x"),
+    "gemm-fp8-block: scales by rows": changed("x_scale", lambda s: s.T.reshape(s.shape)),
+    "gemm-fp8-block: scales as powers of two": changed(
+        "weight_scale", lambda s: s.log2().round().exp2()
+    ),
+    "gemm-int4: no last tile": no_last_tile("x"),
+    "gemm-int4: halves of a byte swapped": changed("weight", halves_swapped),
+    "gemm-int4: the next group's scale": changed("scales", lambda scales: scales.roll(1, 1)),
+    "quantize-fp8: rounded down": lambda trial, x: rounded_down(*trial.reference()),
+    "quantize-fp8: half of the range": lambda t, x: (t.reference()[0] / 2, t.reference()[1] * 2),
     "attention-prefill: no mask": lambda _, q, k, v: attention(q, k, v),
     "attention-prefill: mask off by one": lambda _, q, k, v: attention(
         q, k, v, attn_mask=causal(q.shape[1], ahead=1)
@@ -207,6 +238,20 @@ NEAR_MISSES = {
     "moe: no last expert": changed("expert_weights", lambda w: without_tail(w, 1)),
     "moe: gate and up swapped": changed("w_gate_up", lambda w: w.roll(w.shape[1] // 2, 1)),
     "moe: no last tile": no_last_tile("w_down"),
+    "moe-fp8: no last expert": changed("expert_weights", lambda w: without_tail(w, 1)),
+    "moe-fp8: no last tile": no_last_tile("w_down"),
+    "moe-fp8: the next block's scale": changed("down_scale", lambda scale: scale.roll(1, 2)),
+    "moe-mxfp4: halves of a byte swapped": changed("w_down", halves_swapped),
+    "moe-mxfp4: no first bias": changed("gate_up_bias", torch.zeros_like),
+    "moe-mxfp4: no second bias": changed("down_bias", torch.zeros_like),
+    "moe-mxfp4: no limit": with_constant("LIMIT", 1000),
+    "moe-mxfp4: SiLU": with_constant("ALPHA", 1),
+    "moe-routing: not renormalised": lambda _, logits, top_k: (
+        logits.float().softmax(-1).topk(top_k)
+    ),
+    "moe-routing: no last tile": lambda trial, logits, top_k: trial.reference(
+        logits=logits[:, :-8]
+    ),
 }
 
 
@@ -216,6 +261,20 @@ def test_a_near_miss_is_outside_the_tolerance(miss):
     assert trial.fault(NEAR_MISSES[miss](trial, **trial.inputs))
 
 
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"bias": torch.zeros(256)}, "not the best"),
+        ({"groups": 1}, "not the best"),
+        ({"top_groups": 3}, "pass over a better expert"),
+    ],
+)
+def test_a_router_must_heed_its_bias_and_its_groups(change, reason):
+    axes = {"tokens": 67, "experts": 256, "top_k": 8}
+    trial = Trial("moe-routing", axes | {"scoring": "sigmoid", "groups": 8, "top_groups": 4})
+    assert reason in trial.fault(trial.reference(**change))
+
+
 def test_references_give_the_same_answer_in_chunks():
     limits = {
         "attention-prefill": ("MAX_SCORES", 100_000),
@@ -223,6 +282,8 @@ def test_references_give_the_same_answer_in_chunks():
         "gated-delta-rule": ("CHUNK_TOKENS", 16),
         "mla-decode": ("MAX_GATHERED", 1),
         "moe": ("MAX_ELEMENTS", 600_000),
+        "moe-fp8": ("MAX_ELEMENTS", 600_000),
+        "moe-mxfp4": ("MAX_ELEMENTS", 600_000),
     }
     for name, (constant, limit) in limits.items():
         trial = last_test(name)

@@ -139,7 +139,10 @@ def without_rows(contract, arguments):
     specs = contract.contract.inputs
     axis = next(iter(specs)).shape[0]
     pairs = zip(arguments, specs, strict=True)
-    return [one[:0] if spec.shape and spec.shape[0] == axis else one for one, spec in pairs]
+    return [
+        one.narrow(spec.shape.index(axis), 0, 0) if axis in (spec.shape or []) else one
+        for one, spec in pairs
+    ]
 
 
 @pytest.mark.parametrize("is_taken_down", [False, True])
