@@ -6,6 +6,7 @@ from itertools import groupby
 
 from authoring.edge_report import edge_rows, mark_failed_edge_cases
 from contests.contract import BASELINE_LIBRARY, case_text
+from contests.runners import Control
 from contests.sweep import Contest
 from evidence.ranking.policy import FAILED_EARLIER, RankEntry, rank_cohort
 from evidence.units import format_duration, format_margin
@@ -14,10 +15,33 @@ from runner.result import WRONG_ANSWERS, Result
 from runner.spec import MODES, Json, Mode
 
 COLUMNS = ("", "kernel", "time", "±", "over PyTorch", "of limit", "")
+# PyTorch's times repeat within about 5% from one bench to the next.
+CONTROL_TOLERANCE = 1.1
 
 
-def contest_rows(contest: Contest, modes: Sequence[Mode]) -> tuple[list[Json], list[Json]]:
-    """Return a row for each kernel, case and mode, fastest first, and one for each edge case."""
+def contest_rows(parts: list[Contest], modes: Sequence[Mode]) -> tuple[list[Json], list[Json]]:
+    """Return a row for each kernel, case and mode, fastest first, and one for each edge case.
+
+    `parts` are of one contract, each from another environment.
+    """
+    each = [_unranked_rows(part, modes) for part in parts]
+    rows, edges = [r for own, _ in each for r in own], [e for _, own in each for e in own]
+    mark_failed_edge_cases(rows, edges)
+    cases = [case.args for part in parts[:1] for case in part.plan.problem.benchmarks]
+    return ranked(rows, cases), edges
+
+
+def control_lines(controls: list[Control]) -> Iterator[str]:
+    for one in controls:
+        place = f"the environment {one['environment']}" if one["environment"] else "your Python"
+        is_far = not 1 / CONTROL_TOLERANCE <= one["timeRatio"] <= CONTROL_TOLERANCE
+        yield (
+            f"Control: in {place}, {one['kernel']} took {one['timeRatio']:.2f} times as long as "
+            "above." + " So ranks of the kernels from there are uncertain." * is_far
+        )
+
+
+def _unranked_rows(contest: Contest, modes: Sequence[Mode]) -> tuple[list[Json], list[Json]]:
     contract, plan = contest.folder.contract, contest.plan
     name, libraries = contract.name, {one.slug: one.library.name for one in contract.adapters}
     rows = [
@@ -33,8 +57,7 @@ def contest_rows(contest: Contest, modes: Sequence[Mode]) -> tuple[list[Json], l
     for one in plan.absent:
         kernel = (name, one["kernel"], libraries[one["kernel"]])
         rows += absent_rows(*kernel, one["cases"], modes, one["reason"])
-    mark_failed_edge_cases(rows, edges)
-    return ranked(rows, [case.args for case in plan.problem.benchmarks]), edges
+    return rows, edges
 
 
 def absent_rows(
@@ -60,6 +83,7 @@ def result_row(contract: str, kernel: str, library: str | None, result: Result) 
     row = _row(contract, kernel, library, case, mode, result["status"], reason)
     row["flags"] = [flag["code"] for flag in result["flags"]]
     row["versions"] = result["software"].get("packages", {})
+    row["compilers"] = result["software"].get("compilers", {})
     for timed in result["cases"]:
         row |= {key: dict(timed)[key] for key in ("medianNs", "lowNs", "highNs", "shareOfLimit")}
     return row
@@ -130,6 +154,7 @@ def _row(
         "reason": reason,
         "flags": [],
         "versions": {},
+        "compilers": {},
         **dict.fromkeys(("medianNs", "lowNs", "highNs", "shareOfLimit", "gainOverPytorch", "rank")),
         "isTied": False,
         "isFromSaved": False,

@@ -12,10 +12,14 @@ from typing import Literal
 from django.conf import settings
 
 from authoring import remedies, starting
+from contests.environments import Environment, environments_in
+from contests.folders import shipped_libraries
+from contests.runners import Runners
 from evidence.measuring.measure_jobs import make_runner, runner_python
 from mirror.readers.kernel_folder import read_folder
 from runner.client import Machine, Runner
 from runner.result import Device, Result
+from runner.shell import shell_command
 from runner.zygote_handle import RunnerError
 
 OLDEST_PYTHON = (3, 11)
@@ -54,7 +58,12 @@ def examine(on_step: Callable[[str], None]) -> list[Check]:
             )
             checks += _skipped("cupti", "witness", why="There is no GPU to try it on.")
         on_step("Trying the toolchains")
-        return [*checks, *_check_toolchains(runner)]
+        checks += _check_toolchains(runner)
+        for environment in environments_in(settings.HOME):
+            if environment.libraries():
+                on_step(f"Trying the environment {environment.name}")
+                checks.append(_check_environment(runner, environment))
+        return checks
 
 
 def measurable_kinds(checks: list[Check]) -> list[str]:
@@ -150,6 +159,32 @@ def _check_toolchains(runner: Runner) -> Iterator[Check]:
             yield Check(name, "ok", "A job can use it.")
         else:
             yield Check(name, "failed", fault, remedies.TOOLCHAINS[name])
+
+
+def _check_environment(runners: Runners, environment: Environment) -> Check:
+    libraries = environment.libraries()
+    reinstall = shell_command("kernelproof libraries install", *libraries)
+
+    def failed(fault: str, remedy: str = f"Run `{reinstall}`.") -> Check:
+        return Check("library", "failed", f"The environment {environment.name} {fault}", remedy)
+
+    if not environment.python.exists():
+        return failed("has lost its Python.")
+    if unmet := environment.unmet_requirements():
+        return failed(f"lacks {', '.join(unmet)}.")
+    try:
+        machine = runners.in_environment(environment).machine
+    except RunnerError as error:
+        return failed(
+            f"does not start: {error}", f"Delete {environment.folder}. Run `{reinstall}`."
+        )
+    if machine.gpu_fault and runners.machine.first_device("cuda"):
+        return failed(f"finds no GPU: {machine.gpu_fault}", remedies.gpu(machine.gpu_fault))
+    compiling = [name for name in libraries if "nvcc" in shipped_libraries()[name].compilers]
+    if compiling and not machine.nvcc_version:
+        return failed(f"finds no nvcc, for {', '.join(compiling)}.", remedies.TOOLCHAINS["nvcc"])
+    detail = f"The environment {environment.name} has {', '.join(libraries)}, as pinned."
+    return Check("library", "ok", detail)
 
 
 def _skipped(*names: str, why: str, device: str | None = None) -> list[Check]:

@@ -6,7 +6,10 @@ from pathlib import Path
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 PYTHON = "Set KERNELPROOF_RUNNER_PYTHON to a Python 3.11 or later that has PyTorch."
-PYTORCH = "Run `pip install torch numpy` with that Python, or choose another."
+PYTORCH = (
+    "Run `pip install torch numpy` with that Python. Or leave KERNELPROOF_RUNNER_PYTHON unset, and "
+    "run `kernelproof libraries install`."
+)
 CPU = "`kernelproof new DIR --language torch` and `check DIR --device cpu` show the whole failure."
 CUPTI = (
     "Install the CUPTI that matches PyTorch's CUDA (pip's PyTorch brings it; conda-forge calls it "

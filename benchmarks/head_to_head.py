@@ -64,7 +64,9 @@ def main() -> None:
         plain_loop(Path(sys.argv[1]))
         return
     needed = (shipped_libraries()[name] for name in LIBRARIES)
-    if missing := [name for one in needed if not find_spec(one.module) for name in one.packages]:
+    if missing := [
+        name for one in needed if not find_spec(one.module) for name in one.requirements
+    ]:
         sys.exit(f"Error: first run pip install {' '.join(missing)}")
     with tempfile.TemporaryDirectory() as name:
         for caches in ("empty", "warm"):

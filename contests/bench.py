@@ -10,6 +10,7 @@ from runner.client import Machine, Runner
 from runner.edge_cases.report import EdgeReport
 from runner.options import within_options
 from runner.result import Device, Result
+from runner.shell import shell_command
 from runner.spec import MODES, Case, Json, Kernel, Mode, Problem, Rival, package_key
 
 
@@ -35,7 +36,10 @@ class Entrant:
         """Return it as the runner takes it."""
         rival = Rival(self.name, self.kernel)
         if self.adapter:
-            kernel = replace(self.kernel, packages=(self.adapter.library.package,))
+            called = self.adapter.library
+            kernel = replace(
+                self.kernel, packages=(called.package,), compilers=(*called.compilers,)
+            )
             rival = Rival(self.name, kernel, self.adapter.supports, self.adapter.condition)
         return within_options(rival, self.problem) if self.problem else rival
 
@@ -47,8 +51,14 @@ class Entrant:
         if device["kind"] == "cpu" and not self.adapter.runs_on_cpu:
             return "It needs a GPU."
         if package_key(library.package) not in machine.packages:
-            return f"The package {library.package} is not installed: {library.install}"
+            ours = shell_command("kernelproof libraries install", library.name)
+            remedy = ours if library.is_shipped else library.install
+            return f"The package {library.package} is not installed: {remedy}"
         return None
+
+
+# A case, and a mode to time it in.
+Cell = tuple[Json, Mode]
 
 
 class Absence(TypedDict):
@@ -66,10 +76,16 @@ class BenchPlan:
     absent: list[Absence]
     # Each entrant that is present, with the problem for each dtype that it will run.
     edge_problems: list[tuple[Entrant, Problem]]
+    # PyTorch's adapter, where it is ranked by its times in another environment.
+    control: Entrant | None = None
 
-    @property
-    def rivals(self) -> list[Rival]:
-        return [entrant.rival for entrant in self.present]
+    def control_beside(self, cells: Sequence[Cell]) -> list[tuple[Entrant, list[Cell]]]:
+        """Return the control, with those of the others' cells that it can run."""
+        if self.control is None:
+            return []
+        cells = [cell for cell in cells if self.control.rival.supports(cell[0])]
+        distinct = [cell for position, cell in enumerate(cells) if cell not in cells[:position]]
+        return [(self.control, distinct)] if distinct else []
 
     def run(
         self,
@@ -79,11 +95,15 @@ class BenchPlan:
         on_step: Callable[[str], None],
         while_waiting: Callable[[], None] = lambda: None,
     ) -> list[tuple[Entrant, list[Result]]]:
-        """Return each entrant that is present with its results, one for each case and mode."""
+        """Return those present, and the control, each with a result for each case and mode."""
         if not self.present:
             return []
-        each = runner.bench(self.rivals, self.problem, device, modes, on_step, while_waiting)
-        return list(zip(self.present, each, strict=True))
+        cells = [(case.args, mode) for case in self.problem.benchmarks for mode in modes]
+        controls = self.control_beside(cells)
+        entrants = [*self.present, *(control for control, _ in controls)]
+        rivals = [entrant.rival for entrant in entrants]
+        each = runner.bench(rivals, self.problem, device, modes, on_step, while_waiting)
+        return list(zip(entrants, each, strict=True))
 
 
 def plan_bench(

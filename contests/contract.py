@@ -45,6 +45,9 @@ class Library(Part, frozen=True):
     install: str
     # The name that Python imports.
     module: str = ""
+    compilers: list[str] = []
+    # Whether it is one of ours, which `libraries install` knows.
+    is_shipped: bool = False
 
 
 class Adapter(Part, frozen=True):

@@ -55,6 +55,7 @@ def edge_script(
     body = writer.body(report["device"]["kind"])
     software = report["software"]
     versions = {"torch": software["torch"], **software.get("packages", {})}
+    versions |= software.get("compilers", {})
     header = [
         f"{problem.name}: {edge.about}",
         f"Seen on {report['device']['name']}, with "

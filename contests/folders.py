@@ -31,7 +31,6 @@ from runner.edge_cases.listing import edge_cases_of
 from runner.errors import InputError
 from runner.expressions import evaluate
 from runner.options import condition_with_options, options_of
-from runner.shell import shell_command
 from runner.spec import EDGE_CASES_FILE, REFERENCE_FILE, Case, Entry, Json, Kernel, Mode, Problem
 
 SHIPPED_DIR = Path(__file__).resolve().parents[1] / "contracts"
@@ -321,7 +320,6 @@ def _entrants(
             )
         source = read_bytes(path / (file := f"adapters/{name}.py"), path)
         kernel = Kernel({ADAPTER_ENTRY.path: source}, ADAPTER_ENTRY)
-        install = shell_command("pip install", *library.packages)
         adapter = Adapter(
             lineage=f"{ADAPTER_LINEAGE}{contract}-{name.replace('_', '-')}",
             title=entry.title,
@@ -331,8 +329,10 @@ def _entrants(
                 library.package,
                 library.license,
                 library.url,
-                install,
+                library.install_command,
                 library.module,
+                library.compilers,
+                is_shipped=entry.library in shipped_libraries(),
             ),
             calls=entry.calls,
             called_lineage=entry.lineage or _usual_lineage(entry.calls),

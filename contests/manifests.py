@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from contests.contract import Name, Performs, Reported, WebAddress
 from contests.files.patterns import matching
+from runner.shell import shell_command
 from runner.spec import Mode
 
 Identifier = Annotated[str, matching(r"[A-Za-z_]\w*", "a name that Python would take")]
@@ -28,14 +29,27 @@ class LibraryEntry(ManifestPart, frozen=True):
     module: str
     license: str
     url: WebAddress
-    # The names that follow `pip install`, where the package alone is not enough.
+    # What follows `pip install`, where the package alone is not enough.
     install: str | None = None
+    # What builds its kernels, beside Triton: packages, or `nvcc`. Results record their versions.
+    compilers: list[Package] = []
+    # Where `libraries install` puts one of ours. Libraries that conflict have different ones.
+    environment: Name = "main"
     # What its kernels are written in.
     language: Name = "python"
 
     @property
-    def packages(self) -> list[str]:
+    def requirements(self) -> list[str]:
         return (self.install or self.package).split()
+
+    @property
+    def install_command(self) -> str:
+        return shell_command("pip install", *self.requirements)
+
+    @property
+    def pins(self) -> dict[str, str]:
+        """Return the version that `install` asks of each package, where it asks for just one."""
+        return dict(one.split("==", 1) for one in self.requirements if "==" in one)
 
 
 class LibrariesFile(ManifestPart, frozen=True):

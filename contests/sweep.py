@@ -56,6 +56,8 @@ class Contest:
     is_default: bool = False
     saved: list[tuple[Entrant, Result]] = field(default_factory=list)
     measured: list[tuple[Entrant, Result]] = field(default_factory=list)
+    # The results of the plan's control, which are neither ranked nor saved.
+    controls: list[tuple[Entrant, Result]] = field(default_factory=list)
     # By position among the plan's `edge_problems`.
     edge_reports: dict[int, EdgeReport] = field(default_factory=dict)
     job: TimingJob | None = None
@@ -115,6 +117,7 @@ class Sweep:
         asked = [case for _, cells in wanted for case, _ in cells]
         if asked:
             problem = with_cases(plan.problem, [case for case in cases if case in asked])
+            wanted += plan.control_beside([cell for _, cells in wanted for cell in cells])
             contest.job = TimingJob(problem, wanted)
 
     def _current(
@@ -166,6 +169,8 @@ class Sweep:
             for (entrant, _), own in zip(job.wanted, each, strict=True)
             for result in own
         ]
+        contest.controls += [one for one in results if one[0] is contest.plan.control]
+        results = [one for one in results if one[0] is not contest.plan.control]
         contest.measured += results
         self._save(contest, [result for _, result in results])
 

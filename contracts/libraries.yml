@@ -1,5 +1,6 @@
 # The libraries that adapters call. `package` is the name that pip installs, and its version is
-# recorded in each run. `module` is the name that Python imports.
+# recorded in each run. `module` is the name that Python imports. After a change to `install`, make
+# the locks in environments/ again, with bin/lock-libraries.
 format: kernelproof-libraries
 version: 1
 libraries:
@@ -10,6 +11,7 @@ libraries:
     language: cuda
     license: BSD-3-Clause
     url: https://github.com/pytorch/pytorch
+    install: torch==2.11.0
   torch-compile:
     title: torch.compile
     package: torch
@@ -17,6 +19,7 @@ libraries:
     language: triton
     license: BSD-3-Clause
     url: https://github.com/pytorch/pytorch
+    install: torch==2.11.0 triton==3.6.0
   flashinfer:
     title: FlashInfer
     package: flashinfer-python
@@ -24,6 +27,10 @@ libraries:
     language: cuda
     license: Apache-2.0
     url: https://github.com/flashinfer-ai/flashinfer
+    install: >-
+      flashinfer-python==0.6.18 nvidia-cutlass-dsl==4.7.1 nvidia-cutlass-dsl-libs-cu13==4.7.1
+      torch==2.11.0
+    compilers: [nvidia-cutlass-dsl, nvcc]
   liger:
     title: Liger Kernel
     package: liger-kernel
@@ -31,6 +38,11 @@ libraries:
     language: triton
     license: BSD-2-Clause
     url: https://github.com/linkedin/Liger-Kernel
+    # Its kernels for Hopper are in CuTe DSL.
+    install: >-
+      liger-kernel==0.8.7 nvidia-cutlass-dsl==4.7.1 nvidia-cutlass-dsl-libs-cu13==4.7.1
+      apache-tvm-ffi==0.1.16 torch==2.11.0 triton==3.6.0
+    compilers: [nvidia-cutlass-dsl]
   fla:
     title: Flash Linear Attention
     package: fla-core
@@ -38,6 +50,7 @@ libraries:
     language: triton
     license: MIT
     url: https://github.com/fla-org/flash-linear-attention
+    install: fla-core==0.6.2 torch==2.11.0 triton==3.6.0
   flaggems:
     title: FlagGems
     package: flag-gems
@@ -45,6 +58,7 @@ libraries:
     language: triton
     license: Apache-2.0
     url: https://github.com/flagos-ai/FlagGems
+    install: flag-gems==5.0.2 torch==2.11.0 triton==3.6.0
   tilegym:
     title: TileGym
     package: tilegym
@@ -53,7 +67,11 @@ libraries:
     license: MIT
     url: https://github.com/NVIDIA/TileGym
     # Its `tileiras` extra wants another `cuda-toolkit` than PyTorch 2.11 does, and pip refuses both.
-    install: tilegym nvidia-cuda-tileiras
+    # cuTile takes the three packages of its compiler only if their versions agree.
+    install: >-
+      tilegym==1.5.1 cuda-tile==1.9.0 nvidia-cuda-tileiras==13.5.79 nvidia-cuda-nvcc==13.5.79.post1
+      nvidia-nvvm==13.5.79 torch==2.11.0
+    compilers: [cuda-tile, nvidia-cuda-tileiras]
   vllm:
     title: vLLM
     package: vllm
@@ -61,6 +79,9 @@ libraries:
     language: cuda
     license: Apache-2.0
     url: https://github.com/vllm-project/vllm
+    install: vllm==0.26.0 torch==2.11.0
+    # It pins an older FlashInfer, CuTe DSL and TVM FFI than the others take.
+    environment: vllm
   # DeepGEMM publishes no wheel. This is the copy that vLLM's wheel holds.
   deep-gemm:
     title: DeepGEMM
@@ -69,6 +90,9 @@ libraries:
     language: cuda
     license: MIT AND Apache-2.0
     url: https://github.com/deepseek-ai/DeepGEMM
+    install: vllm==0.26.0 torch==2.11.0
+    compilers: [nvcc]
+    environment: vllm
   flash-attn:
     title: FlashAttention-4
     package: flash-attn-4
@@ -76,6 +100,10 @@ libraries:
     language: cute_dsl
     license: BSD-3-Clause
     url: https://github.com/Dao-AILab/flash-attention
+    install: >-
+      flash-attn-4==4.0.0b43 quack-kernels==0.6.5 nvidia-cutlass-dsl==4.7.1
+      nvidia-cutlass-dsl-libs-cu13==4.7.1 torch==2.11.0
+    compilers: [nvidia-cutlass-dsl]
   quack:
     title: QuACK
     package: quack-kernels
@@ -83,6 +111,10 @@ libraries:
     language: cute_dsl
     license: Apache-2.0
     url: https://github.com/Dao-AILab/quack
+    install: >-
+      quack-kernels==0.6.5 nvidia-cutlass-dsl==4.7.1 nvidia-cutlass-dsl-libs-cu13==4.7.1
+      torch==2.11.0
+    compilers: [nvidia-cutlass-dsl]
   cut-cross-entropy:
     title: Cut Cross-Entropy
     package: cut-cross-entropy
@@ -90,6 +122,7 @@ libraries:
     language: triton
     license: LicenseRef-Apple-Cut-Cross-Entropy
     url: https://github.com/apple/ml-cross-entropy
+    install: cut-cross-entropy==25.1.1 torch==2.11.0 triton==3.6.0
   # Our own kernels. Each adapter is the whole kernel, and needs only Triton.
   kernelproof:
     title: Kernelproof
@@ -98,3 +131,4 @@ libraries:
     language: triton
     license: Apache-2.0
     url: https://github.com/triton-lang/triton
+    install: triton==3.6.0 torch==2.11.0

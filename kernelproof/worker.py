@@ -17,6 +17,7 @@ from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
+from contests.runners import Runners
 from evidence.doubts import upkeep
 from evidence.measuring import bench_jobs, measure_jobs, profile_jobs
 from jobs import queues
@@ -27,7 +28,6 @@ from jobs.outages import DATABASE_ERRORS, is_outage
 from kernelproof.celery import app
 from mirror import syncing
 from mirror.fetch import source_files
-from runner.client import Runner
 from runner.errors import InputError
 from runner.zygote_handle import RunnerError
 
@@ -75,7 +75,7 @@ def _keep_our_logging(**_signal: object) -> None:
 
 
 class WorkerProcess:
-    def __init__(self, runner: Runner, work: Collection[str] = WORK) -> None:
+    def __init__(self, runner: Runners, work: Collection[str] = WORK) -> None:
         self._kinds_of_work = work
         self._runner = runner
         self._name = f"{socket.gethostname()}-{os.getpid()}"
@@ -142,7 +142,7 @@ class WorkerProcess:
             return
         devices = [d for d in self._runner.machine.devices if d["kind"] in self._kinds_of_work]
         self._toolchains = self._runner.machine.toolchains
-        self._packages = self._runner.machine.packages
+        self._packages = self._runner.package_versions()
         self._slots += [Slot.of(device, self._toolchains, self._packages) for device in devices]
         if devices:
             logger.info("This worker measures on: %s", ", ".join(d["name"] for d in devices))

@@ -63,6 +63,12 @@ class Machine:
     packages: dict[str, str] = field(default_factory=dict)
     # Those installed from a folder, whose code may change under one version.
     local_packages: list[str] = field(default_factory=list)
+    nvcc_version: str | None = None
+
+    def versions_of(self, names: Sequence[str]) -> dict[str, str]:
+        """Return the version of each of these packages, or of `nvcc`, that it has."""
+        known = self.packages | {"nvcc": self.nvcc_version}
+        return {name: found for name in names if (found := known.get(package_key(name)))}
 
     def first_device(self, kind: str) -> Device | None:
         return next((device for device in self.devices if device["kind"] == kind), None)
@@ -104,14 +110,12 @@ class Runner:
             answer["gpuFault"],
             answer["packages"],
             answer["localPackages"],
+            answer["nvccVersion"],
         )
 
     def software(self, kernel: Kernel) -> Software:
         """Return the versions that a result of this kernel would record."""
-        software = self.machine.software.copy()
-        if kernel.packages:
-            software["packages"] = self._versions(kernel)
-        return software
+        return self._with_versions(self.machine.software.copy(), kernel)
 
     def try_toolchains(self) -> dict[str, str | None]:
         """Try each compiler and kernel language as a job would, and return its fault or None."""
@@ -367,21 +371,24 @@ class Runner:
             return self._ask(request | containment, on_step, while_waiting)
 
     def _finish(self, result: Result, kernel: Kernel, clues: Json, command: str | None) -> Result:
-        if kernel.packages:
-            result["software"]["packages"] = self._versions(kernel)
+        self._with_versions(result["software"], kernel)
         # A kernel chose this text, and PostgreSQL stores neither NUL nor half a surrogate pair.
         result["log"] = _storable(result["log"])
         result["reason"] = _storable(result["reason"])
         result["diagnosis"] = _storable(diagnose(result, clues, kernel.files, command))
         return result
 
-    def _versions(self, kernel: Kernel) -> dict[str, str]:
-        versions = {name: self.machine.packages.get(package_key(name)) for name in kernel.packages}
-        return {name: version for name, version in versions.items() if version}
+    def _with_versions(self, software: Software, kernel: Kernel) -> Software:
+        if kernel.packages:
+            software["packages"] = self.machine.versions_of(kernel.packages)
+        if kernel.compilers:
+            software["compilers"] = self.machine.versions_of(kernel.compilers)
+        return software
 
     def _cache_of(self, kernel: Kernel, device: Device) -> Path:
         assert self._cache_dir is not None
-        facts = [kernel.digest, asdict(kernel.entry), self._versions(kernel), device["name"]]
+        versions = self.machine.versions_of([*kernel.packages, *kernel.compilers])
+        facts = [kernel.digest, asdict(kernel.entry), versions, device["name"]]
         facts += [kernel.checkout_id] if isinstance(kernel, KernelWithCheckout) else []
         return self._cache_dir / "kernels" / _hash([*facts, self.machine.software])
 

@@ -41,6 +41,7 @@ def probe() -> Json:
         "devices": [*BACKENDS["cpu"].find_devices(), *gpus],
         "software": software(),
         "toolchains": toolchains.installed(),
+        "nvccVersion": toolchains.nvcc_version(),
         "sandboxFault": sandbox_fault,
         "gpuFault": gpu_fault,
         # Where a package is on the path twice, the first is the one that is imported.

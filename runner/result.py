@@ -74,6 +74,8 @@ class Software(TypedDict):
     triton: str | None
     # The version of each package that the kernel names.
     packages: NotRequired[dict[str, str]]
+    # The same for the compilers that it names.
+    compilers: NotRequired[dict[str, str]]
 
 
 class Protocol(TypedDict):

@@ -167,6 +167,8 @@ class Kernel:
     entry: Entry
     # The installed packages that it calls. A run records their versions.
     packages: tuple[str, ...] = ()
+    # The packages that compile it, or `nvcc`. A run records their versions too.
+    compilers: tuple[str, ...] = ()
 
     @property
     def digest(self) -> str:

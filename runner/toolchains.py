@@ -2,10 +2,12 @@
 
 import importlib
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,6 +24,16 @@ def installed() -> list[str]:
         "tvm-ffi": find_spec("tvm_ffi"),
     }
     return [name for name, place in found.items() if place]
+
+
+def nvcc_version() -> str | None:
+    """Return it as 13.0.88, or None where there is no nvcc that runs."""
+    with suppress(OSError, subprocess.SubprocessError):
+        command = [_find_nvcc() or "nvcc", "--version"]
+        printed = subprocess.check_output(command, text=True, timeout=TRIAL_TIMEOUT_S)
+        if found := re.search(r"\bV(\d[\d.]*)", printed):
+            return found[1]
+    return None
 
 
 def _find_nvcc() -> str | None:

@@ -75,6 +75,7 @@ def bench_dossier(job: Job, reader: Reader | None = None) -> schema.Bench:
             {**named[pk], "report": one if sources[pk].may_be_quoted else without_reasons(one)}
             for pk, one in reports
         ],
+        "controls": outcome.get("controls", []),
         "absent": [
             {
                 **by_slug[absence["kernel"]],

@@ -7,6 +7,7 @@ from rest_framework import serializers
 from api.common.schema import Id
 from api.http.queries import Query, name_field
 from api.submissions.schema import FleetJob
+from contests.runners import Control
 from runner.edge_cases.report import EdgeReport
 from runner.result import Result
 from runner.spec import MODES, Json, Mode
@@ -71,4 +72,5 @@ class Bench(FleetJob):
     hardware: str | None
     runs: list[BenchedRun]
     edgeReports: list[BenchedEdgeCases]
+    controls: list[Control]
     absent: list[AbsentKernel]

@@ -41,6 +41,7 @@ def edge_case_dossier(
     software = report["software"]
     versions = {
         **software.get("packages", {}),
+        **software.get("compilers", {}),
         **{key: software[key] for key in ("torch", "triton", "cuda", "python")},
         "driver": report["device"].get("driver"),
     }

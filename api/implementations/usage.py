@@ -128,5 +128,9 @@ def _packages_for(kernel: Implementation) -> dict[str, list[str]]:
     """Return what installs each known module. An imported contract may bring libraries."""
     contract = contract_of(kernel.operation)
     brought = [one.library for one in contract.adapters] if contract else []
-    ours = {one.module: one.packages for one in shipped_libraries().values()}
+    # A kernel that needs PyTorch or Triton imports them itself.
+    ours = {
+        one.module: [one.package, *sorted(one.pins.keys() - {one.package, "torch", "triton"})]
+        for one in shipped_libraries().values()
+    }
     return {one.module: [one.package] for one in brought} | ours | PACKAGES

@@ -7,12 +7,12 @@ from typing import TypedDict
 from catalog.contracts import StoredContract, adapters_calling, contract_of, is_contract
 from catalog.models import Implementation
 from catalog.source import Source
-from contests.bench import Absence, Entrant, modes_on, plan_bench, try_edge_cases
+from contests.bench import Absence, Entrant, modes_on, try_edge_cases
 from contests.contract import Adapter
+from contests.runners import Control, Runners
 from evidence.measuring.digests import edge_report_digest
 from evidence.measuring.recording import Finding, record_results
 from jobs.leases import Lease
-from runner.client import Runner
 from runner.edge_cases.report import EdgeReport
 from runner.errors import InputError
 from runner.result import Device
@@ -46,11 +46,12 @@ def packages_of(digests: Sequence[str]) -> list[str]:
     return sorted({package_key(adapter.library.package) for adapter in adapters if adapter})
 
 
-def run_job(lease: Lease, runner: Runner, device: Device) -> None:
+def run_job(lease: Lease, runners: Runners, device: Device) -> None:
     payload: BenchPayload = lease.job.payload
     modes = modes_on(device["kind"], payload["modes"])
     findings: list[Finding] = []
     absences: list[Absence] = []
+    controls: list[Control] = []
     reports: list[tuple[EdgeReport, Implementation]] = []
     for contract, kernels in _by_contract(payload["kernels"]):
         if (stored := contract.operation.current_problem()) is None:
@@ -58,12 +59,19 @@ def run_job(lease: Lease, runner: Runner, device: Device) -> None:
         by_slug = {kernel.slug: kernel for kernel in kernels}
         entrants = [entrant_of(kernel, contract.adapter_of(kernel)) for kernel in kernels]
         cases = contract.cases(payload["cases"])
-        plan = plan_bench(stored.for_runner(), cases, entrants, runner.machine, device)
-        absences += plan.absent
-        (tried,) = try_edge_cases([plan], runner, device, lease.report, lease.check)
-        reports += [(report, by_slug[entrant.name]) for entrant, report in tried]
-        for entrant, results in plan.run(runner, device, modes, lease.report, lease.check):
-            findings += [Finding(one, by_slug[entrant.name], plan.problem) for one in results]
+        usual, beside = [], {}
+        for runner, plan in runners.plan(stored.for_runner(), cases, entrants, device).items():
+            absences += plan.absent
+            (tried,) = try_edge_cases([plan], runner, device, lease.report, lease.check)
+            reports += [(report, by_slug[entrant.name]) for entrant, report in tried]
+            for entrant, results in plan.run(runner, device, modes, lease.report, lease.check):
+                if entrant is plan.control:
+                    beside[runner] = [(entrant, one) for one in results]
+                    continue
+                usual += [(entrant, one) for one in results]
+                findings += [Finding(one, by_slug[entrant.name], plan.problem) for one in results]
+        for runner, own in beside.items():
+            controls += runners.controls(runner, own, usual)
 
     def store() -> Json:
         runs = [run for run, _ in record_results(findings, lease.job, edge_reports=reports)]
@@ -71,7 +79,8 @@ def run_job(lease: Lease, runner: Runner, device: Device) -> None:
         first = min(runs, key=lambda r: (not r.edge_failure, r.status == "passed"), default=None)
         # A report that repeats an earlier one has no row of its own.
         digests = [edge_report_digest(kernel.digest, report) for report, kernel in reports]
-        return {"runId": first and str(first.public_id), "absent": absences, "edgeReports": digests}
+        run_id = first and str(first.public_id)
+        return {"runId": run_id, "absent": absences, "edgeReports": digests, "controls": controls}
 
     lease.finish(store)
 

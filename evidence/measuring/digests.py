@@ -21,7 +21,7 @@ HASHED_FIELDS = {
     "protocol": "harness version timer cache precision mode",
     "device": "kind name uuid architecture driver memoryBytes l2Bytes maxClockMhz "
     "peakBytesPerSecond",
-    "software": "python torch cuda triton packages",
+    "software": "python torch cuda triton packages compilers",
     "flags": "code reason",
     "ceilings": "bytesPerSecond flopsPerSecond",
     "telemetry": "smClockMhz memoryClockMhz temperatureC throttleReasons otherProcesses",

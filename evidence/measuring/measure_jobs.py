@@ -16,6 +16,8 @@ from catalog.hardware import card_key
 from catalog.identity import slug_of
 from catalog.models import Implementation
 from catalog.source import Source
+from contests.environments import made_environments
+from contests.runners import Runners
 from evidence.measuring import bench_jobs
 from evidence.measuring.recording import record_result
 from evidence.measuring.requirements import needs_of
@@ -34,9 +36,10 @@ from runner.spec import MODES, Json, Kernel, Limits, Mode, Problem
 JOB_KIND = "measure"
 
 
-def make_runner(*, allow_unsandboxed: bool = False, stays_warm: bool = False) -> Runner:
-    return Runner(
+def make_runner(*, allow_unsandboxed: bool = False, stays_warm: bool = False) -> Runners:
+    return Runners(
         runner_python(),
+        made_environments(settings.HOME),
         limits=Limits(memory_bytes=settings.JOB_MEMORY_BYTES),
         hidden_paths=[settings.HOME],
         cache_dir=settings.HOME / "cache",
@@ -223,11 +226,16 @@ def _subject(implementation: Implementation) -> str:
 
 
 def runner_python() -> str:
-    """Choose the setting, or our own interpreter if it has PyTorch, or the next on the PATH."""
+    """Choose the setting, or our own interpreter if it has PyTorch.
+
+    After those come the environment that `libraries install` made, and the next on the PATH.
+    """
     if settings.RUNNER_PYTHON:
         return str(settings.RUNNER_PYTHON)
     if importlib.util.find_spec("torch"):
         return sys.executable
+    if made := made_environments(settings.HOME):
+        return str(made[0].python)
     ours = Path(sys.executable).parent
     folders = [folder for folder in os.get_exec_path() if Path(folder) != ours]
     return shutil.which("python3", path=os.pathsep.join(folders)) or sys.executable

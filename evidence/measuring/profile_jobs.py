@@ -9,6 +9,7 @@ from catalog.models import Blob, Implementation, Problem
 from catalog.source import Source
 from catalog.workloads import is_same_case
 from contests.contract import Adapter
+from contests.runners import Runners
 from evidence.measuring import bench_jobs
 from evidence.measuring.measure_jobs import needs_on
 from evidence.models import CPU_VENDOR, Run, RunProfile, Withdrawal
@@ -17,7 +18,6 @@ from jobs.leases import Lease
 from jobs.models import Job
 from jobs.needs import Needs
 from runner import spec
-from runner.client import Runner
 from runner.errors import InputError
 from runner.result import Device, Status
 from runner.spec import Case, Json, content_digest
@@ -99,7 +99,7 @@ def latest_jobs(run: Run) -> dict[int, Job]:
     return {job.payload["caseNumber"]: job for job in jobs}
 
 
-def run_job(lease: Lease, runner: Runner, device: Device) -> None:
+def run_job(lease: Lease, runners: Runners, device: Device) -> None:
     payload: ProfilePayload = lease.job.payload
     run, case_number = Run.objects.with_context().get(digest=payload["run"]), payload["caseNumber"]
     source, adapter = Source.of(run.implementation), adapter_of(run.implementation)
@@ -108,6 +108,7 @@ def run_job(lease: Lease, runner: Runner, device: Device) -> None:
     if source.takedown:
         raise InputError(source.why_not_served)
     entrant = bench_jobs.entrant_of(run.implementation, adapter)
+    runner = runners.for_library(entrant.library)
     if reason := entrant.why_absent(runner.machine, device):
         lease.finish(lambda: {**outcome, "status": "unsupported", "reason": reason})
         return

@@ -244,6 +244,7 @@ def _manifest(result: Result, kernel_digest: str, workload: Workload) -> Json:
                 "python": software["python"],
                 "triton": software["triton"],
                 **software.get("packages", {}),
+                **software.get("compilers", {}),
             },
             "isolation": result["isolation"],
         },

@@ -64,9 +64,10 @@ def _requirements(kernels: Sequence[ShippedKernel]) -> tuple[list[str], list[str
         # PyTorch brings the Triton that suits it.
         own = {*measured, *kernel.dossier.usage.packages} - {"driver"}
         named = shlex.split(library["install"].removeprefix("pip install ")) if library else own
-        for package in {"torch", *named, *BUILD_TOOLS.get(kernel.binding, ())}:
+        pins = {name: pin for name, _, pin in (one.partition("==") for one in named)}
+        for package in {"torch", *pins, *BUILD_TOOLS.get(kernel.binding, ())}:
             # A suffix such as +cu130 names a build, which the usual index does not have.
-            versions[package] |= {measured.get(package, "").partition("+")[0]} - {""}
+            versions[package] |= {(pins | measured).get(package, "").partition("+")[0]} - {""}
     lines, notes = [], []
     for package, found in sorted(versions.items()):
         ordered = sorted(found, key=lambda one: [int(n) for n in re.findall(r"\d{1,9}", one)])

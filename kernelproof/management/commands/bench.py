@@ -3,16 +3,18 @@
 import re
 import time
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 
 from django.core.management.base import CommandParser
 
 from authoring import bench_remote, bench_report
 from authoring.edge_report import edge_lines, failure_among
-from contests.bench import Entrant, modes_on, plan_bench
-from contests.contract import NAME_PATTERN, read_case
+from contests.bench import Entrant, modes_on
+from contests.contract import BASELINE_LIBRARY, NAME_PATTERN, read_case
 from contests.files.documents import read_bytes
 from contests.folders import ContractFolder, find_folders, shipped_names
+from contests.runners import Control
 from contests.sweep import Contest, Sweep
 from evidence.measuring.measure_jobs import local_device, make_runner
 from kernelproof.client.api import TOKEN_VARIABLE, Api
@@ -94,29 +96,34 @@ class Command(base.Command):
         if not own and not any(one.entrants for one in folders):
             raise InputError("There is no adapter to measure. Add one, or give --kernel FILE.")
         entrants = [[*each, *own] for each in _of_libraries(folders, options["library"])]
-        start, rows, edges = time.monotonic(), [], []
+        start, rows, edges, controls = time.monotonic(), [], [], []
         self.progress.show("Starting PyTorch")
-        with closing(make_runner()) as runner:
-            device = local_device(runner, options["device"])
+        is_default = not (options["case"] or options["mode"])
+        modes = [] if options["edge_cases_only"] else modes
+        with closing(make_runner()) as runners:
+            device = local_device(runners.for_library(BASELINE_LIBRARY), options["device"])
+            # For each contract, its part in each environment.
             contests = [
-                Contest(
-                    one,
-                    plan_bench(one.problem, asked, each, runner.machine, device),
-                    is_default=not (options["case"] or options["mode"]),
-                )
+                {
+                    runner: Contest(one, plan, is_default)
+                    for runner, plan in runners.plan(one.problem, asked, each, device).items()
+                }
                 for one, asked, each in zip(folders, cases, entrants, strict=True)
             ]
-            modes = [] if options["edge_cases_only"] else modes
-            sweep = Sweep(
-                runner, device, modes, options["save"], options["remeasure"], self.progress
-            )
-            sweep.run(contests)
-        for contest in contests:
-            own_rows, own_edges = bench_report.contest_rows(contest, modes)
+            for runner in dict.fromkeys(chain(*contests)):
+                sweep = Sweep(
+                    runner, device, modes, options["save"], options["remeasure"], self.progress
+                )
+                sweep.run([parts[runner] for parts in contests if runner in parts])
+        for parts in contests:
+            own_rows, own_edges = bench_report.contest_rows([*parts.values()], modes)
             rows += own_rows
             edges += own_edges
+            usual = [one for part in parts.values() for one in (*part.saved, *part.measured)]
+            for runner, part in parts.items():
+                controls += runners.controls(runner, part.controls, usual)
         input_dtypes = {one.contract.name: one.contract.input_dtypes for one in folders}
-        self._report_rows(device["name"], start, rows, edges, input_dtypes)
+        self._report_rows(device["name"], start, rows, edges, input_dtypes, controls)
 
     def _run_on_workers(self, names: list[str], options: Json) -> None:
         if any(options[key] for key in LOCAL_OPTIONS):
@@ -139,7 +146,9 @@ class Command(base.Command):
         rows = [row for one in done for row in bench_remote.bench_rows(one)]
         input_dtypes = {name: each for one in done for name, each in one["inputDtypes"].items()}
         edges = [row for one in done for row in bench_remote.bench_edge_rows(one)]
-        self._report_rows(", ".join(devices) or "no device", start, rows, edges, input_dtypes)
+        controls = [control for one in done for control in one["controls"]]
+        device_name = ", ".join(devices) or "no device"
+        self._report_rows(device_name, start, rows, edges, input_dtypes, controls)
 
     def _report_rows(
         self,
@@ -148,6 +157,7 @@ class Command(base.Command):
         rows: list[Json],
         edges: list[Json],
         input_dtypes: dict[str, list[str]],
+        controls: list[Control],
     ) -> None:
         wall_s = round(time.monotonic() - start, 1)
         table = bench_report.table_lines(rows, input_dtypes)
@@ -155,8 +165,9 @@ class Command(base.Command):
         if saved_count := sum(row["isFromSaved"] for row in rows):
             title += f". Saved results gave {saved_count} of the rows; --remeasure measures all."
         self.report(
-            {"device": device_name, "wallSeconds": wall_s, "results": rows, "edgeCases": edges},
-            [title, *table, *edge_lines(edges)],
+            {"device": device_name, "wallSeconds": wall_s, "results": rows, "edgeCases": edges}
+            | {"controls": controls},
+            [title, *table, *bench_report.control_lines(controls), *edge_lines(edges)],
         )
         own = [row for row in rows if row["library"] is None]
         measured = {row["kernel"] for row in own if row["status"] == "passed"}
