@@ -1,7 +1,7 @@
 import pytest
 
 from catalog.models import Implementation, Takedown
-from contests.folders import shipped_folder, shipped_names
+from contests.folders import shipped_folder, shipped_libraries, shipped_names
 from contests.limits import why_too_large
 from jobs.fleet import live_slots
 from jobs.models import Job, Worker
@@ -64,7 +64,7 @@ def test_a_contract_has_its_grid_its_signature_and_its_adapters(rmsnorm, get):
     liger = next(kernel for kernel in dossier["kernels"] if kernel["slug"] == "rmsnorm-liger")
     assert liger["source"] == (rmsnorm.path / "adapters/liger.py").read_text()
     assert (liger["library"]["install"], liger["library"]["license"]) == (
-        "pip install liger-kernel",
+        shipped_libraries()["liger"].install_command,
         "BSD-2-Clause",
     )
     assert (liger["versions"]["liger-kernel"], liger["versions"]["driver"]) == ("1.0", "1.2")

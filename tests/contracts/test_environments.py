@@ -3,6 +3,7 @@
 import shutil
 import sys
 import sysconfig
+import threading
 import zipfile
 from contextlib import closing
 
@@ -12,7 +13,10 @@ from packaging.requirements import Requirement
 from contests.environments import environments_in, libraries_of, requirements_of
 from contests.folders import read_folder, shipped_libraries
 from contests.saved import read_saved
-from evidence.measuring import measure_jobs
+from evidence.measuring import bench_jobs, measure_jobs
+from jobs.leases import claim
+from jobs.models import Job
+from mirror.contracts import load_contracts
 from runner.spec import package_key
 from tests.contracts.test_outside_folders import ADAPTER, REFERENCE, SCALE, write
 
@@ -135,3 +139,19 @@ def test_an_environment_serves_where_there_is_no_pytorch_and_the_doctor_checks_i
     assert doctors_word()[0] == "ok"
     shutil.rmtree(next(main.folder.glob("lib/*/site-packages/quack*")))
     assert doctors_word() == ("failed", "The environment main lacks quack-kernels==0.6.5.")
+
+
+@pytest.mark.slow
+def test_a_workers_bench_stores_each_kernel_once(wheels, contract, command, writer, client):
+    command("libraries", "install", "vllm", "flashinfer")
+    load_contracts(contract)
+    body = {"device": "cpu", "modes": ["device"]}
+    url = writer("author-a", "--scope", "measure")("contracts/scale/benches", body).json()["url"]
+    lease = claim(str(Job.objects.get().pk), "worker", "slot", threading.Event())
+    with closing(measure_jobs.make_runner()) as runners:
+        bench_jobs.run_job(lease, runners, runners.machine.first_device("cpu"))
+    bench = client.get(url).json()
+    assert sorted((run["library"], run["status"]) for run in bench["runs"]) == [
+        (library, "passed") for library in ("flashinfer", "pytorch", "vllm")
+    ]
+    assert [one["environment"] for one in bench["controls"]] == ["vllm"]

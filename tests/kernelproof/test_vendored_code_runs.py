@@ -95,11 +95,18 @@ def test_requirements_have_the_versions_of_the_latest_run(command, client, api, 
     results = [made_up(contract, name, SMALL, 1000, version=v, day=day) for name, v, day in runs]
     for result in results:
         result["software"]["torch"] = "2.11.0+cu130"
+    results[0]["software"]["compilers"] = {"cuda-tile": "1.8"}
     write_results(contract, results)
     load_contracts(tmp_path / "contracts")
     for slug, expected in {
-        "rmsnorm-tilegym": ["nvidia-cuda-tileiras", "tilegym==1.1", "torch==2.11.0"],
-        "rmsnorm-liger": ["liger-kernel==2.0", "torch==2.11.0"],
+        "rmsnorm-tilegym": [
+            *("cuda-tile==1.8", "nvidia-cuda-nvcc", "nvidia-cuda-tileiras", "nvidia-nvvm"),
+            *("tilegym==1.1", "torch==2.11.0"),
+        ],
+        "rmsnorm-liger": [
+            *("apache-tvm-ffi", "liger-kernel==2.0", "nvidia-cutlass-dsl"),
+            *("nvidia-cutlass-dsl-libs-cu13", "torch==2.11.0"),
+        ],
         "rmsnorm-fla": ["fla-core", "torch"],
     }.items():
         assert command("vendor", slug, tmp_path / slug, *api)["requirements"] == expected

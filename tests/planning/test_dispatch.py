@@ -283,7 +283,8 @@ def test_state_never_outlives_its_weights(command, api, tmp_path, imported, monk
 def test_paged_attention_is_right_whenever_its_lengths_change(of_model):
     plan, package = of_model
     assert plan["total"]["complete"]
-    assert {"tilegym==1.0", "nvidia-cuda-tileiras"} <= set(plan["package"]["requirements"])
+    # The measured version, or else the pinned one.
+    assert {"tilegym==1.0", "cuda-tile==1.9.0"} <= set(plan["package"]["requirements"])
     assert {"attention_prefill", "attention_decode"} < set(plan["package"]["functions"])
 
     # The measured adapter assumes the length that it was prepared for.
