@@ -41,7 +41,7 @@ def bench_rows(bench: Bench) -> list[Json]:
     ]
     for one in bench["absent"]:
         kernel = (one["contract"], one["kernel"], one["library"])
-        absent = absent_rows(*kernel, one["cases"], bench["modes"], one["reason"])
+        absent = absent_rows(*kernel, one["cases"], bench["modes"], one["reason"], "forward")
         rows += [row | {"runId": None} for row in absent]
     for row in rows:
         # PostgreSQL has sorted a stored case's keys, and the dossier's are in the contract's order.

@@ -11,8 +11,8 @@ from contests.sweep import Contest
 from evidence.ranking.policy import FAILED_EARLIER, RankEntry, rank_cohort
 from evidence.units import format_duration, format_margin
 from runner.dtypes import dtypes_label
-from runner.result import WRONG_ANSWERS, Result
-from runner.spec import MODES, Json, Mode
+from runner.result import WRONG_ANSWERS, Result, pass_of
+from runner.spec import MODES, Json, Mode, Pass
 
 COLUMNS = ("", "kernel", "time", "±", "over PyTorch", "of limit", "")
 # PyTorch's times repeat within about 5% from one bench to the next.
@@ -42,7 +42,8 @@ def control_lines(controls: list[Control]) -> Iterator[str]:
 
 
 def _unranked_rows(contest: Contest, modes: Sequence[Mode]) -> tuple[list[Json], list[Json]]:
-    contract, plan = contest.folder.contract, contest.plan
+    plan = contest.plan
+    contract = contest.folder.contract.in_pass(plan.problem.pass_name)
     name, libraries = contract.name, {one.slug: one.library.name for one in contract.adapters}
     rows = [
         result_row(name, one.name, one.library, result) | {"isFromSaved": is_from_saved}
@@ -56,7 +57,7 @@ def _unranked_rows(contest: Contest, modes: Sequence[Mode]) -> tuple[list[Json],
     ]
     for one in plan.absent:
         kernel = (name, one["kernel"], libraries[one["kernel"]])
-        rows += absent_rows(*kernel, one["cases"], modes, one["reason"])
+        rows += absent_rows(*kernel, one["cases"], modes, one["reason"], contract.pass_name)
     return rows, edges
 
 
@@ -67,9 +68,10 @@ def absent_rows(
     cases: list[Json],
     modes: Sequence[Mode],
     reason: str,
+    pass_name: Pass,
 ) -> list[Json]:
     return [
-        _row(contract, kernel, library, case, mode, "unsupported", reason)
+        _row(contract, kernel, library, case, mode, "unsupported", reason) | {"pass": pass_name}
         for case in cases
         for mode in modes
     ]
@@ -81,6 +83,7 @@ def result_row(contract: str, kernel: str, library: str | None, result: Result) 
     if result["failedCase"] not in (None, case):
         reason = f"On the test {case_text(result['failedCase'] or {})}: {reason}"
     row = _row(contract, kernel, library, case, mode, result["status"], reason)
+    row["pass"] = pass_of(result["protocol"])
     row["flags"] = [flag["code"] for flag in result["flags"]]
     row["versions"] = result["software"].get("packages", {})
     row["compilers"] = result["software"].get("compilers", {})
@@ -178,7 +181,8 @@ def _title(row: Json, input_dtypes: dict[str, list[str]]) -> str:
     dtype = row["case"]["dtype"]
     formats = dtypes_label(dtype, input_dtypes[row["contract"]])
     case = case_text(row["case"]) + f" ({formats})" * (formats != dtype)
-    return f"{row['contract']} {case}, {row['mode']}"
+    training = ", training" * (row["pass"] == "training")
+    return f"{row['contract']} {case}{training}, {row['mode']}"
 
 
 def _cells(row: Json) -> tuple[str, ...]:

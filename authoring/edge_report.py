@@ -5,11 +5,13 @@ from itertools import groupby
 
 from contests.contract import case_text
 from runner.edge_cases.report import FAILURES, SEVERITY, EdgeReport, failure_reason
+from runner.result import pass_of
 from runner.spec import Json
 
 
 def edge_rows(kernel: str, library: str | None, report: EdgeReport) -> list[Json]:
     about = {"contract": report["problem"]["name"], "kernel": kernel, "library": library}
+    about["pass"] = pass_of(report)
     shown = ("name", "required", "outcome", "reason", "case", "passed")
     return [
         {**about, "dtype": report["dtype"], **{key: dict(one)[key] for key in shown}}

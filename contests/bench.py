@@ -1,5 +1,6 @@
 """Plans a bench: which kernels run which cases on one machine, whether a user's or a worker's."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,10 +9,25 @@ from typing import TypedDict
 from contests.contract import Adapter
 from runner.client import Machine, Runner
 from runner.edge_cases.report import EdgeReport
+from runner.expressions import evaluate
 from runner.options import within_options
 from runner.result import Device, Result
 from runner.shell import shell_command
-from runner.spec import MODES, Case, Json, Kernel, Mode, Problem, Rival, package_key
+from runner.spec import (
+    ELEMENT_BYTES,
+    MODES,
+    Case,
+    Json,
+    Kernel,
+    Mode,
+    Pass,
+    Problem,
+    Rival,
+    package_key,
+)
+
+# A rival's shared block, its workspace and its part of the judge's, over the bytes of a call.
+MEMORY_FACTOR = 7
 
 
 @dataclass(frozen=True)
@@ -102,8 +118,33 @@ class BenchPlan:
         controls = self.control_beside(cells)
         entrants = [*self.present, *(control for control, _ in controls)]
         rivals = [entrant.rival for entrant in entrants]
-        each = runner.bench(rivals, self.problem, device, modes, on_step, while_waiting)
+        each = bench_in_groups(runner, rivals, self.problem, device, modes, on_step, while_waiting)
         return list(zip(entrants, each, strict=True))
+
+
+def bench_in_groups(
+    runner: Runner,
+    rivals: Sequence[Rival],
+    problem: Problem,
+    device: Device,
+    modes: Sequence[Mode],
+    on_step: Callable[[str], None],
+    while_waiting: Callable[[], None] = lambda: None,
+) -> list[list[Result]]:
+    """Rivals that take turns each keep their memory, and a backward's may not all fit at once."""
+    count = 1
+    if problem.pass_name == "training" and problem.definition and device["memoryBytes"]:
+        cases = (
+            c.args | {"element_bytes": ELEMENT_BYTES[c.args["dtype"]]} for c in problem.benchmarks
+        )
+        call_bytes = max(evaluate(problem.definition["bytes"], case) for case in cases)
+        needed_share = len(rivals) * MEMORY_FACTOR * call_bytes / device["memoryBytes"]
+        count = max(1, min(len(rivals), math.ceil(needed_share)))
+    results: list[list[Result]] = [[] for _ in rivals]
+    for first in range(count):
+        group = rivals[first::count]
+        results[first::count] = runner.bench(group, problem, device, modes, on_step, while_waiting)
+    return results
 
 
 def plan_bench(
@@ -155,8 +196,12 @@ def with_cases(problem: Problem, cases: Sequence[Json]) -> Problem:
     return replace(problem, benchmarks=[Case(case) for case in cases], tests=distinct)
 
 
-def modes_on(device_kind: str, asked: Sequence[Mode] | None = None) -> list[Mode]:
-    """Return the modes that were asked for, in their usual order, or else all that it has."""
+def modes_on(
+    device_kind: str, asked: Sequence[Mode] | None = None, pass_name: Pass = "forward"
+) -> list[Mode]:
+    """Return the modes that were asked for, in their usual order, or else the pass's own."""
     if asked:
         return [mode for mode in MODES if mode in asked]
+    if pass_name == "training":
+        return ["device"]
     return [mode for mode in MODES if mode != "graph" or device_kind == "cuda"]

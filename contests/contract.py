@@ -8,16 +8,16 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import Annotated, Self
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from contests.files.patterns import matching
 from contests.operations import OPERATIONS
 from runner.dtypes import CASE_DTYPES, dtype_named, element_bytes
 from runner.errors import InputError
 from runner.expressions import evaluate
-from runner.spec import Json
+from runner.spec import Json, Pass
 
 # The library that every gain is measured against.
 BASELINE_LIBRARY = "pytorch"
@@ -168,6 +168,31 @@ class ListedEdgeCase(Part, frozen=True):
     met_when: str | None
 
 
+class GradientTolerance(DtypeTolerance, frozen=True):
+    # The share of the whole gradient's norm by which it may be off.
+    norm: float
+
+
+class Training(Part, frozen=True):
+    """What differs in a contract's training pass, which is forward and backward together."""
+
+    # The inputs that get a gradient, and the outputs that are given one.
+    gradients: list[str]
+    differentiable: list[str]
+    # Inputs that only a backward may destroy.
+    overwritten: list[str]
+    tolerances: list[GradientTolerance]
+    bytes: str
+    flops: str
+    problem_digest: str = ""
+    default_cases: list[Json] = []
+    edge_cases: list[ListedEdgeCase] = []
+    # The lineages of the contract's adapters that have no backward.
+    forward_only: list[str] = []
+    # These are for training only, so nothing that reads the forward pass meets them.
+    adapters: list[Adapter] = []
+
+
 class Contract(Part, frozen=True):
     name: str
     title: str
@@ -194,6 +219,45 @@ class Contract(Part, frozen=True):
     performs: Performs | None = None
     reported: Reported | None = None
     edge_cases: list[ListedEdgeCase] = []
+    training: Training | None = None
+    # Only `in_pass` sets this. A contract is stored in its forward pass.
+    pass_name: Pass = "forward"
+
+    @property
+    def passes(self) -> list[Pass]:
+        return ["forward", "training"] if self.training else ["forward"]
+
+    @property
+    def all_adapters(self) -> list[Adapter]:
+        """Return its adapters, with those that are for training only."""
+        own = self.training.adapters if self.training else []
+        return [*self.adapters, *(one for one in own if one not in self.adapters)]
+
+    def in_pass(self, name: Pass) -> Self:
+        """Return it with the cases, formulas, digest, edge cases and adapters of that pass."""
+        if name == self.pass_name:
+            return self
+        assert self.pass_name == "forward"
+        if (training := self.training) is None:
+            raise InputError(f"{self.name} has no training pass.")
+        dtypes = [one.dtype for one in training.tolerances]
+        shared = (one for one in self.adapters if one.lineage not in training.forward_only)
+        options = (f"{one.name} == {one.default!r}" for one in self.axes if one.opt_in)
+        return structs.replace(
+            self,
+            pass_name=name,
+            problem_digest=training.problem_digest,
+            tolerances=[one for one in self.tolerances if one.dtype in dtypes],
+            bytes=training.bytes,
+            flops=training.flops,
+            requires=[*self.requires, *options],
+            default_cases=training.default_cases,
+            adapters=[*shared, *training.adapters],
+            edge_cases=training.edge_cases,
+            dispatch=None,
+            performs=None,
+            reported=None,
+        )
 
     @property
     def dtypes(self) -> list[str]:
@@ -277,10 +341,14 @@ class Contract(Part, frozen=True):
 
     def held_bytes(self, case: Json) -> int:
         """Return the size of a call's tensors. It need not read all, as with idle experts."""
+        tensors = [*self.inputs, *self.outputs]
+        if self.training and self.pass_name == "training":
+            tensors += [one for one in self.inputs if one.name in self.training.gradients]
+            tensors += self.outputs
         return int(
             sum(
                 element_bytes(one.dtype_in(case) or case["dtype"]) * one.element_count(case)
-                for one in (*self.inputs, *self.outputs)
+                for one in tensors
             )
         )
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,15 +26,28 @@ from contests.files.documents import read_bytes
 from contests.files.text import decode_text
 from contests.files.yaml_files import convert_written, read_yaml
 from contests.operations import OPERATIONS
+from contests.training import training_of, training_problem
 from runner.dtypes import CASE_DTYPES, DTYPES
 from runner.edge_cases.listing import edge_cases_of
 from runner.errors import InputError
 from runner.expressions import evaluate
 from runner.options import condition_with_options, options_of
-from runner.spec import EDGE_CASES_FILE, REFERENCE_FILE, Case, Entry, Json, Kernel, Mode, Problem
+from runner.spec import (
+    EDGE_CASES_FILE,
+    REFERENCE_FILE,
+    TRAINING_FILE,
+    Case,
+    Entry,
+    Json,
+    Kernel,
+    Mode,
+    Pass,
+    Problem,
+)
 
 SHIPPED_DIR = Path(__file__).resolve().parents[1] / "contracts"
 MANIFEST_NAME, LIBRARIES_NAME, DISPATCH_NAME = "contract.yml", "libraries.yml", "dispatch.py"
+TRAINING_NAME = "training.yml"
 # A file that is named like its library would hide that library from an import.
 ADAPTER_ENTRY = Entry("adapter.py", "run")
 # A library may compile for minutes in its first call, beside others that do the same.
@@ -54,6 +67,30 @@ class ContractFolder:
     is_extension: bool = False
     # The default cases that are not for every mode, each with its modes.
     case_modes: list[tuple[Json, list[Mode]]] = field(default_factory=list)
+    training_problem: Problem | None = None
+    # One for each adapter that is for training only.
+    training_entrants: list[Entrant] = field(default_factory=list)
+
+    @property
+    def problems(self) -> list[Problem]:
+        """Return one for each pass."""
+        return [self.problem, *filter(None, [self.training_problem])]
+
+    def in_pass(self, name: Pass) -> "ContractFolder":
+        """Return it with the contract, problem and adapters of that pass."""
+        if name == self.contract.pass_name:
+            return self
+        contract = self.contract.in_pass(name)
+        assert self.training_problem is not None
+        slugs = {one.slug for one in contract.adapters}
+        return replace(
+            self,
+            contract=contract,
+            problem=self.training_problem,
+            entrants=[
+                one for one in (*self.entrants, *self.training_entrants) if one.name in slugs
+            ],
+        )
 
     @property
     def own_entrants(self) -> list[Entrant]:
@@ -79,8 +116,11 @@ def shipped_folder(name: str) -> ContractFolder:
     return read_folder(SHIPPED_DIR / name)
 
 
-def find_folders(reference: str) -> list[ContractFolder]:
-    """Read the contract of ours that has this name, or else those in the folder at this path."""
+def find_folders(reference: str, pass_name: Pass = "forward") -> list[ContractFolder]:
+    """Read the contract of ours that has this name, or else those in the folder at this path.
+
+    Of several, those that lack the pass are left out, unless all do.
+    """
     path = Path(reference)
     if reference in shipped_names() or (path.name == reference and not path.exists()):
         return [shipped_folder(reference)]
@@ -88,7 +128,8 @@ def find_folders(reference: str) -> list[ContractFolder]:
         path = path.parent
     if not (paths := folders_in(path)):
         raise InputError(f"{path} has no {MANIFEST_NAME}, and nor has any folder in it.")
-    return [read_folder(one) for one in paths]
+    found = [read_folder(one) for one in paths]
+    return [one for one in found if pass_name in one.contract.passes] or found
 
 
 def is_contract_folder(path: Path) -> bool:
@@ -142,7 +183,42 @@ def read_folder(path: Path, name: str | None = None) -> ContractFolder:
     contract = structs.replace(
         contract, default_cases=cases, problem_digest=problem.digest, edge_cases=edge_cases
     )
-    return ContractFolder(path, contract, problem, entrants, case_modes=case_modes)
+    folder = ContractFolder(path, contract, problem, entrants, case_modes=case_modes)
+    return _with_training(folder, stated) if (path / TRAINING_NAME).exists() else folder
+
+
+def _with_training(folder: ContractFolder, forward: manifests.ContractFile) -> ContractFolder:
+    path, contract, origin = folder.path, folder.contract, folder.path / TRAINING_NAME
+    stated = read_yaml(origin, manifests.TrainingFile, path)
+    entrants = _entrants(contract.name, path, stated.adapters, _options(forward))
+    names = [TRAINING_FILE] * (path / TRAINING_FILE).exists()
+    files = {name: read_bytes(path / name, path) for name in names}
+    shared = forward.adapters if stated.shared_adapters is None else stated.shared_adapters
+    try:
+        if unknown := {*shared} - forward.adapters.keys():
+            raise InputError(f"{MANIFEST_NAME} has no adapter {min(unknown)}.")
+        if taken := {one.name for one in entrants} & {one.name for one in folder.entrants}:
+            raise InputError(f"{MANIFEST_NAME} has the adapter {min(taken)} already.")
+        pairs = zip(forward.adapters, contract.adapters, strict=True)
+        training = structs.replace(
+            training_of(contract, stated),
+            forward_only=[adapter.lineage for name, adapter in pairs if name not in shared],
+            adapters=[one.adapter for one in entrants if one.adapter],
+        )
+        in_pass = structs.replace(contract, training=training).in_pass("training")
+        cases = in_pass.cases(stated.cases)
+        _try_formulas(in_pass, cases)
+        problem = with_cases(training_problem(folder.problem, training, stated, files), cases)
+    except (InputError, ValueError) as error:
+        raise InputError(f"{origin}: {error}") from None
+    training = structs.replace(
+        training,
+        problem_digest=problem.digest,
+        default_cases=cases,
+        edge_cases=_edge_cases(path, in_pass, problem),
+    )
+    contract = structs.replace(contract, training=training)
+    return replace(folder, contract=contract, training_problem=problem, training_entrants=entrants)
 
 
 def _modes(stated: int | str | list[Mode]) -> list[Mode]:
@@ -174,7 +250,8 @@ def _edge_cases(path: Path, contract: Contract, problem: Problem) -> list[Listed
 def _extended(base: ContractFolder, path: Path, stated: manifests.ExtensionFile) -> ContractFolder:
     options = options_of(base.problem)
     added = _entrants(base.contract.name, path, stated.adapters, options, is_added=True)
-    if taken := {one.name for one in added} & {one.name for one in base.entrants}:
+    ours = [*base.entrants, *base.training_entrants]
+    if taken := {one.name for one in added} & {one.name for one in ours}:
         raise InputError(f"{path}: {min(taken)} is one of our adapters. Give yours another name.")
     entrants = [*base.entrants, *added]
     contract = structs.replace(base.contract, adapters=[e.adapter for e in entrants if e.adapter])
@@ -185,7 +262,8 @@ def _extended(base: ContractFolder, path: Path, stated: manifests.ExtensionFile)
         raise InputError(f"{path / MANIFEST_NAME}: {error}") from None
     problem = with_cases(base.problem, contract.default_cases)
     case_modes = [] if stated.cases else base.case_modes
-    return ContractFolder(path, contract, problem, entrants, True, case_modes)
+    folder = replace(base, path=path, contract=contract, problem=problem, entrants=entrants)
+    return replace(folder, is_extension=True, case_modes=case_modes)
 
 
 def _contract(

@@ -1,4 +1,4 @@
-"""Defines the files that people write: `contract.yml` and `libraries.yml`."""
+"""Defines the files that people write: `contract.yml`, `training.yml` and `libraries.yml`."""
 
 from typing import Annotated, Literal
 
@@ -112,6 +112,31 @@ class ContractFile(ManifestPart, frozen=True):
     names: list[str] = []
     performs: Performs | None = None
     reported: Reported | None = None
+    adapters: dict[Name, AdapterEntry] = {}
+
+
+class GradientToleranceEntry(ToleranceEntry, frozen=True):
+    norm: Annotated[float, Meta(ge=0)]
+
+
+class TrainingFile(ManifestPart, frozen=True):
+    format: Literal["kernelproof-training"]
+    version: Literal[1]
+    # The inputs that have one.
+    gradients: Annotated[list[Identifier], Meta(min_length=1)]
+    tolerances: Annotated[dict[str, GradientToleranceEntry], Meta(min_length=1)]
+    bytes: str
+    flops: str
+    cases: Annotated[list[Axes], Meta(min_length=1)]
+    # Inputs that a backward may destroy, beside those that the forward may.
+    overwritten: list[Identifier] = []
+    # Whether the reference's products may be in TF32 for a bf16 case.
+    tf32: bool = False
+    # Edge cases in which rounding decides the gradients, so that they need only be finite.
+    ill_conditioned: list[str] = []
+    # Those of `contract.yml` that take part. By default, all.
+    shared_adapters: list[Name] | None = None
+    # These are for training only.
     adapters: dict[Name, AdapterEntry] = {}
 
 

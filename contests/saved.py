@@ -15,7 +15,8 @@ from contests.files.jsonl import read_lines
 from contests.folders import ADAPTER_ENTRY, ContractFolder, shipped_names
 from runner.edge_cases.report import REPORT_FORMAT, EdgeReport
 from runner.errors import InputError
-from runner.result import WRONG_ANSWERS, Result
+from runner.result import WRONG_ANSWERS, Result, pass_of
+from runner.spec import Pass
 
 RESULTS_NAME, EDGE_REPORTS_NAME = "results", "results/edge-cases"
 SUFFIXES = PLAIN, COMPRESSED = ".jsonl", ".jsonl.zst"
@@ -46,6 +47,10 @@ def parse_result(content: bytes, origin: str) -> Result:
     return result
 
 
+def saved_pass(saved: Result | EdgeReport) -> Pass:
+    return pass_of(saved if saved["format"] == REPORT_FORMAT else saved["protocol"])
+
+
 def read_saved(folder: Path) -> list[Result | EdgeReport]:
     """Return the readable lines in one contract's folder."""
     saved = []
@@ -58,7 +63,8 @@ def read_saved(folder: Path) -> list[Result | EdgeReport]:
 
 def set_outdated_aside(place: Path, folder: ContractFolder) -> None:
     """Move what an edit to an adapter or the contract has outdated, on any device, out of reach."""
-    name, sources = folder.contract.name, {one.kernel.digest for one in folder.entrants}
+    name, digests = folder.contract.name, {one.digest for one in folder.problems}
+    sources = {one.kernel.digest for one in (*folder.entrants, *folder.training_entrants)}
     if name in shipped_names() and place.resolve() != folder.path.resolve():
         # Source that is unknown here may be the current adapter of some other extension.
         return
@@ -71,7 +77,7 @@ def set_outdated_aside(place: Path, folder: ContractFolder) -> None:
         kernel, problem = saved["kernel"], saved["problem"]
         is_adapter = kernel["entry"] == f"{ADAPTER_ENTRY.path}::{ADAPTER_ENTRY.symbol}"
         is_edited = is_adapter and kernel["digest"] not in sources
-        return problem["name"] == name and (is_edited or problem["digest"] != folder.problem.digest)
+        return problem["name"] == name and (is_edited or problem["digest"] not in digests)
 
     for path in result_files(place):
         with _locked(path.parent):
@@ -83,11 +89,12 @@ def set_outdated_aside(place: Path, folder: ContractFolder) -> None:
 
 
 def save_results(folder: Path, results: Sequence[Result] | Sequence[EdgeReport]) -> None:
-    """Add one device's results to a contract's folder. Each replaces only its own earlier one.
+    """Add results of one device and pass to a contract's folder.
 
-    They are compressed if the folder's other results are.
+    Each replaces only its own earlier one. They are compressed if the folder's other results are.
     """
     device = "-".join(re.findall(r"[a-z0-9]+", results[0]["device"]["name"].lower()))
+    device += ".training" * (saved_pass(results[0]) == "training")
     place = folder / (EDGE_REPORTS_NAME if results[0]["format"] == REPORT_FORMAT else RESULTS_NAME)
     try:
         with _locked(place):

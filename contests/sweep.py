@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from contests.bench import BenchPlan, Entrant, with_cases
+from contests.bench import BenchPlan, Entrant, bench_in_groups, with_cases
 from contests.folders import ContractFolder
 from contests.saved import read_saved, save_results, set_outdated_aside
 from runner.client import Runner
@@ -50,6 +50,7 @@ class TimingJob:
 class Contest:
     """One contract's part of a sweep: what is known so far, and what is left to do."""
 
+    # As it was read, whatever the plan's pass.
     folder: ContractFolder
     plan: BenchPlan
     # Whether its cases and the modes were left to the contract, which may spare a case some modes.
@@ -63,6 +64,8 @@ class Contest:
     job: TimingJob | None = None
 
     def modes_of(self, case: Json, modes: Sequence[Mode]) -> list[Mode]:
+        if self.plan.problem.pass_name == "training":
+            return [*modes]
         listed = (own for one, own in self.folder.case_modes if self.is_default and one == case)
         wanted = next(listed, modes)
         return [mode for mode in modes if mode in wanted]
@@ -163,7 +166,7 @@ class Sweep:
             share_done = share_before + share * min(1, len(timed_steps) / (usual_steps + 1))
             self.on_step(CountedStep(f"{job.problem.name}: {step}", "Timing", share_done))
 
-        each = self.runner.bench(job.rivals, job.problem, self.device, job.modes, tell)
+        each = bench_in_groups(self.runner, job.rivals, job.problem, self.device, job.modes, tell)
         results = [
             (entrant, result)
             for (entrant, _), own in zip(job.wanted, each, strict=True)

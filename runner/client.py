@@ -32,7 +32,7 @@ from runner.job import (
 )
 from runner.job_request import job_request
 from runner.judge.failures import GPU_FAILED
-from runner.result import Device, Result, Software
+from runner.result import Device, Result, Software, of_pass
 from runner.retrial import after_retrial, needs_retrial
 from runner.sandbox import compile_cache
 from runner.sandbox.channel import Channel, ChannelClosed
@@ -313,6 +313,7 @@ class Runner:
             "wallSeconds": result["wallSeconds"],
             "dtype": problem.benchmarks[0].args["dtype"],
             "edgeCases": [*tried, *rest],
+            **of_pass(problem.pass_name),
         }
 
     def _edge_report_path(self, rival: Rival, problem: Problem, device: Device) -> Path | None:

@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from runner.spec import Json, Mode, RankingBy
+from runner.spec import Json, Mode, Pass, RankingBy
 
 RESULT_FORMAT: Literal["kernelproof-result"] = "kernelproof-result"
 RESULT_VERSION: Literal[1] = 1
@@ -78,7 +78,11 @@ class Software(TypedDict):
     compilers: NotRequired[dict[str, str]]
 
 
-class Protocol(TypedDict):
+# A forward result has no `pass`. Python has taken that word, so no class can declare it.
+OfPass = TypedDict("OfPass", {"pass": NotRequired[Pass]})
+
+
+class Protocol(OfPass):
     harness: str
     version: int
     timer: str
@@ -292,6 +296,14 @@ class Result(TypedDict):
     case: NotRequired[Json]
     # The positions of the problem's benchmarks that have no elements, and so are not in `cases`.
     emptyCases: NotRequired[list[int]]
+
+
+def pass_of(stated: OfPass) -> Pass:
+    return stated.get("pass", "forward")
+
+
+def of_pass(name: Pass) -> OfPass:
+    return {} if name == "forward" else {"pass": name}
 
 
 def case_positions(result: Result) -> list[int]:

@@ -15,11 +15,16 @@ Json = dict[str, Any]
 RankingBy = Literal["last", "mean", "geom"]
 FormatName = Literal["gpumode", "trace", "contract", "kernelbench"]
 Mode = Literal["device", "eager", "graph"]
+Pass = Literal["forward", "training"]
 Binding = Literal["python", "torch", "tvm-ffi"]
 
 MODES: tuple[Mode, ...] = ("device", "eager", "graph")
+PASSES: tuple[Pass, ...] = ("forward", "training")
 ELEMENT_BYTES = {name: int(element_bytes(name)) for name in CASE_DTYPES}
 REFERENCE_FILE, EDGE_CASES_FILE = "reference.py", "edge_cases.py"
+TRAINING_FILE, GRADIENT_PREFIX = "training.py", "grad_"
+# In a contract's definition, the edge cases in which gradients need only be finite.
+ILL_CONDITIONED = "ill_conditioned"
 CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c")
 NATIVE_SUFFIXES = (*CPP_SUFFIXES, ".cu")
 
@@ -96,6 +101,16 @@ class Problem:
         return self.declared_format or ("gpumode" if self.definition is None else "trace")
 
     @property
+    def pass_name(self) -> Pass:
+        is_training = self.format == "contract" and "training" in (self.definition or {})
+        return "training" if is_training else "forward"
+
+    @property
+    def oracle_name(self) -> str:
+        """Its key in `runner.formats.FORMATS`."""
+        return "training" if self.pass_name == "training" else self.format
+
+    @property
     def entry_symbol(self) -> str:
         """The function that a kernel defines, unless it names another."""
         return {"gpumode": Entry.symbol, "kernelbench": "ModelNew"}.get(self.format, "run")
@@ -126,13 +141,19 @@ class Problem:
             # Nor does a new edge case discard a time.
             identity["files"].pop(EDGE_CASES_FILE, None)
             # Nor does the reference's speed: TF32 rounds far below a tolerance for bf16.
-            identity["definition"] = {
-                k: v for k, v in identity["definition"].items() if k != "tf32"
-            }
+            left_out = ("tf32", ILL_CONDITIONED)
+            stated = identity["definition"].items()
+            identity["definition"] = {k: v for k, v in stated if k not in left_out}
         if self.definition:
             # Sorted keys would lose the order of the arguments.
             identity["arguments"] = [*self.definition["inputs"], *self.definition["outputs"]]
         return content_digest(json.dumps(identity, sort_keys=True).encode())
+
+    def stated_tolerance(self, dtype: str, output: str) -> dict[str, float]:
+        """Return a contract's tolerance for one output. A gradient has its own."""
+        definition = self.definition or {}
+        own = definition["outputs"].get(output, {}).get("tolerances")
+        return dict((own or definition["tolerances"])[dtype])
 
     def to_json(self) -> Json:
         """Everything but the files, which travel on their own."""

@@ -12,6 +12,7 @@ from runner.edge_cases.listing import EdgeCase
 from runner.edge_cases.remote_calls import RemoteCaller
 from runner.edge_cases.report import EdgeResult, Outcome, untried
 from runner.edge_cases.trials import Trial
+from runner.formats.training import reference_for
 from runner.job import RunnerJob
 from runner.judge.entrants import JudgedKernel
 from runner.judge.failures import is_shortage
@@ -41,7 +42,7 @@ class EdgeJudge:
         self._progress, self._room_locks = progress, room_locks
         own = folder / EDGE_CASES_FILE
         self._modules = (
-            import_file("reference", folder / REFERENCE_FILE),
+            reference_for(job.problem, folder, import_file("reference", folder / REFERENCE_FILE)),
             import_file("edge_cases", own) if own.exists() else None,
         )
         self._caller: RemoteCaller | None = None

@@ -5,12 +5,20 @@ This runs none of the contract's code and needs no PyTorch, so the service lists
 
 import ast
 import json
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner.edge_cases.definitions import Definitions, plain_value
 from runner.options import options_of, sets_option
-from runner.spec import EDGE_CASES_FILE, REFERENCE_FILE, Json, Problem, content_digest
+from runner.spec import (
+    EDGE_CASES_FILE,
+    ILL_CONDITIONED,
+    REFERENCE_FILE,
+    Json,
+    Problem,
+    content_digest,
+)
 
 # In `edge_cases.py`, this judges the outputs of all of an edge case's calls together.
 CHECK_CALLS = "check_calls"
@@ -74,7 +82,20 @@ def edge_cases_of(problem: Problem) -> list[EdgeCase]:
         for name, about in COMMON.items()
         if _applies(name, problem) and (odd or name != "odd_sizes")
     ]
-    return [common[0], *(_own(own, name, shapes, optional) for name in names), *common[1:]]
+    found = [common[0], *(_own(own, name, shapes, optional) for name in names), *common[1:]]
+    return found if problem.pass_name == "forward" else [*_for_training(problem, found)]
+
+
+def _for_training(problem: Problem, found: list[EdgeCase]) -> Iterator[EdgeCase]:
+    """Leave out the options, which the training pass does not take."""
+    for edge in found:
+        if shapes := [shape for shape in edge.shapes if not sets_option(problem, shape)]:
+            facts = [edge.digest, is_ill_conditioned(problem, edge)]
+            yield replace(edge, shapes=shapes, digest=content_digest(json.dumps(facts).encode()))
+
+
+def is_ill_conditioned(problem: Problem, edge: EdgeCase) -> bool:
+    return edge.name in (problem.definition or {}).get(ILL_CONDITIONED, [])
 
 
 def row_axis(problem: Problem) -> str | None:
@@ -91,8 +112,8 @@ def row_dimensions(inputs: Json, axis: str | None) -> dict[str, int]:
     return {name: shape.index(axis) for name, shape in shapes.items() if axis in shape}
 
 
-def tolerance_of(problem: Problem, dtype: str) -> dict[str, float]:
-    stated = (problem.definition or {})["tolerances"][dtype]
+def tolerance_of(problem: Problem, dtype: str, output: str = "") -> dict[str, float]:
+    stated = problem.stated_tolerance(dtype, output)
     return {kind: max(TOLERANCE_FACTOR * share, MIN_TOLERANCE) for kind, share in stated.items()}
 
 

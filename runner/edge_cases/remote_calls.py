@@ -11,6 +11,7 @@ from runner.backends.base import Arena, Backend
 from runner.edge_cases.report import CHANGED_INPUT
 from runner.expressions import evaluate
 from runner.formats.contract import TORCH_DTYPES, conditional_values, dtype_of
+from runner.formats.training import backward_values
 from runner.job import JobKernel
 from runner.judge.remote import RemoteCandidate, refuse_reply
 from runner.judge.session import is_fit
@@ -34,7 +35,7 @@ class RemoteCaller:
         self._problem, self._definition, self._kernel = problem, problem.definition, kernel
         self._arena: Arena | None = None
         self._static: dict[str, ArenaSlot] = {}
-        self._request("load", entry=asdict(kernel.entry), format_name=problem.format)
+        self._request("load", entry=asdict(kernel.entry), format_name=problem.oracle_name)
 
     def takes(self, case: Json) -> bool:
         return bool(evaluate(self._kernel.condition or "1", case))
@@ -51,6 +52,7 @@ class RemoteCaller:
         # A tensor that shares its name with an axis must still come in the order of the slots.
         axes = {name: value for name, value in case.items() if name not in static}
         offered = axes | {"dtype": TORCH_DTYPES[case["dtype"]]} | static
+        offered |= backward_values(self._problem)
         skeleton, _ = flatten(offered | conditional_values(self._definition, case))
         slots = [vars(slot) for slot in self._static.values()]
         self._request("set_up", copies=[{"skeleton": skeleton, "slots": slots}])

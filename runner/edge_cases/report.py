@@ -3,7 +3,7 @@
 from typing import Final, Literal, TypedDict
 
 from runner.edge_cases.listing import EdgeCase
-from runner.result import Device, KernelIdentity, ProblemIdentity, Software, Status
+from runner.result import Device, KernelIdentity, OfPass, ProblemIdentity, Software, Status
 from runner.spec import Json
 
 REPORT_FORMAT: Final = "kernelproof-edge-cases"
@@ -34,7 +34,7 @@ class EdgeResult(TypedDict):
     passed: list[str]
 
 
-class EdgeReport(TypedDict):
+class EdgeReport(OfPass):
     """One kernel's edge cases, in one dtype."""
 
     format: Literal["kernelproof-edge-cases"]

@@ -16,6 +16,7 @@ from runner.edge_cases.listing import (
     INT32_ELEMENTS,
     REPEATED_CALLS,
     EdgeCase,
+    is_ill_conditioned,
     row_axis,
     row_dimensions,
     tolerance_of,
@@ -161,12 +162,13 @@ class Trial:
         repeats, rows = outputs[0].shape[:2]
         suspects = [repeats - 1]
         wanted = self._expected(inputs)
-        for got, want in zip(outputs, wanted, strict=False):
+        for name, got, want in zip(self._definition["outputs"], outputs, wanted, strict=False):
+            tolerance = tolerance_of(self._problem, self.case["dtype"], name)
             step = max(1, COMPARED_ELEMENTS // want.numel())
             for start in range(0, repeats, step):
                 part = got[start : start + step].flatten(0, 1)
                 tiled = want.repeat(len(part) // rows, *[1] * (want.dim() - 1))
-                wrong = outside_tolerance(part, tiled, self._tolerance).view(len(part) // rows, -1)
+                wrong = outside_tolerance(part, tiled, tolerance).view(len(part) // rows, -1)
                 if len(found := wrong.any(1).nonzero()):
                     suspects.insert(0, start + int(found[0]))
                     break
@@ -277,7 +279,11 @@ class Trial:
             _require_none(check(**inputs, output=_alone(outputs)))
             return
         for name, got, want in zip(self._definition["outputs"], outputs, expected, strict=True):
-            if (wrong := outside_tolerance(got.float(), want, self._tolerance)).any():
+            tolerance = tolerance_of(self._problem, self.case["dtype"], name)
+            wrong = outside_tolerance(got.float(), want, tolerance)
+            if "norm" in tolerance and is_ill_conditioned(self._problem, self._edge):
+                wrong = ~got.isfinite()
+            if wrong.any():
                 raise Verdict("incorrect_numerical", difference(name, got, want, wrong))
 
     def _require_same_bits(

@@ -5,10 +5,12 @@ from runner.formats.contract import ContractOracle
 from runner.formats.gpumode import GpuModeOracle
 from runner.formats.kernelbench import KernelBenchOracle
 from runner.formats.trace.oracle import TraceOracle
+from runner.formats.training import TrainingOracle
 
 FORMATS: dict[str, type[Oracle]] = {
     "gpumode": GpuModeOracle,
     "trace": TraceOracle,
     "contract": ContractOracle,
+    "training": TrainingOracle,
     "kernelbench": KernelBenchOracle,
 }

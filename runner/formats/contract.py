@@ -68,15 +68,15 @@ class ContractOracle(Oracle):
             given = output[0] if len(output) == 1 else output
             reason: str | None = self.module.check(**self._named(data), output=given)
             return reason
-        limits = self._definition["tolerances"][case.args["dtype"]]
         for name, got, want in named:
+            limits = self.problem.stated_tolerance(case.args["dtype"], name)
             if wrong := int(outside_tolerance(got, want.float(), limits).sum()):
                 worst = float((got.float() - want.float()).abs().max())
                 return (
                     f"{name}: {wrong} of {want.numel()} elements are outside the tolerance, by up "
                     f"to {worst:.3g}. The tolerance is {limits['relative']:g} of an element's size "
                     f"plus {limits['absolute']:g} of its row's root mean square"
-                )
+                ) + (f", and {limits['norm']:g} of the norm in all" if "norm" in limits else "")
         return None
 
     def quick_check(self, case: Case, expected: list[Any]) -> QuickCheck | None:
@@ -85,9 +85,8 @@ class ContractOracle(Oracle):
         return QuickCheck(expected, self._tolerances(case))
 
     def _tolerances(self, case: Case) -> list[Json]:
-        return [
-            self._definition["tolerances"][case.args["dtype"]] for _ in self._definition["outputs"]
-        ]
+        dtype, outputs = case.args["dtype"], self._definition["outputs"]
+        return [self.problem.stated_tolerance(dtype, name) for name in outputs]
 
     def overwritten_inputs(self) -> set[int]:
         return {n for n, spec in enumerate(self._tensor_specs) if spec.get("overwritten")}
@@ -187,5 +186,14 @@ def outside_tolerance(got: torch.Tensor, want: torch.Tensor, tolerance: Json) ->
     got = got.float() if got.element_size() == 1 else got
     rows = want if want.dim() > 1 else want[None]
     row_rms = torch.linalg.vector_norm(rows, dim=-1, keepdim=True) / rows.shape[-1] ** 0.5
+    errors = (got - rows).abs_()
+    if "norm" in tolerance:
+        # A gradient's small rows are what is left of larger terms, and keep their rounding.
+        rms = row_rms.square().mean().sqrt()
+        row_rms = row_rms.clamp(min=rms)
+        # A slight scale shows only in the whole tensor.
+        mean_square = torch.linalg.vector_norm(errors, dim=-1).square().mean() / rows.shape[-1]
+        if mean_square.sqrt() > tolerance["norm"] * rms:
+            return ~(errors <= tolerance["norm"] * rms).view(want.shape)
     allowed = torch.add(row_rms * tolerance["absolute"], rows.abs(), alpha=tolerance["relative"])
-    return ~((got - rows).abs_() <= allowed).view(want.shape)
+    return ~(errors <= allowed).view(want.shape)

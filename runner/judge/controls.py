@@ -124,6 +124,7 @@ def _first_draw(oracle: Oracle, case: Case) -> Draw:
         writes=study.writes,
         spare_room_bytes=place([inputs[index] for index in study.writable])[1] if has_gaps else 0,
         is_empty=bool(results) and not any(tensor.numel() for tensor in results),
+        has_exact_dtypes=oracle.problem.format == "contract",
     )
     return Draw(oracle, facts, data)
 

@@ -1,5 +1,6 @@
 """What the judge knows about a case before it meets a kernel."""
 
+import sys
 from dataclasses import dataclass, field
 
 import torch
@@ -9,6 +10,8 @@ from runner.tensors import ALIGNMENT_BYTES, MAX_SPREAD
 
 # Outputs are given room for the widest dtype, since some checkers accept any.
 WIDEST_ELEMENT_BYTES = 8
+# Where none does, that room only lets a verdict name the wrong dtype.
+MAX_WRONG_DTYPE_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class CaseFacts:
     spare_room_bytes: int = 0
     # An empty case has nothing to compute. It is checked, and its time means nothing.
     is_empty: bool = False
+    has_exact_dtypes: bool = False
 
     @property
     def arena_bytes(self) -> int:
@@ -55,6 +59,10 @@ class CaseFacts:
 
     @property
     def output_room_bytes(self) -> int:
-        room = (max(t.numel() * WIDEST_ELEMENT_BYTES, MAX_SPREAD * t.nbytes) for t in self.outputs)
+        spare_bytes = MAX_WRONG_DTYPE_BYTES if self.has_exact_dtypes else sys.maxsize
+        room = (
+            max(min(t.numel() * WIDEST_ELEMENT_BYTES, spare_bytes), MAX_SPREAD * t.nbytes)
+            for t in self.outputs
+        )
         padded = sum(size_bytes + ALIGNMENT_BYTES for size_bytes in room)
         return padded + self.spare_room_bytes + ALIGNMENT_BYTES

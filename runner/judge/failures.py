@@ -44,7 +44,7 @@ PATTERNS: tuple[tuple[Status, str], ...] = (
     ("unsupported", r"Stream requires CUDA|'CUDA' backend|cannot find -l|InvalidCxxCompiler"),
     ("unsupported", r"no kernel image|unsupported toolchain|Unsupported gpu architecture"),
     ("unsupported", r"not supported on \.target|requires \.target|in this architecture"),
-    ("unsupported", r"^OutOfResources"),
+    ("unsupported", r"^OutOfResources|Please upgrade Triton"),
     ("unsupported", r"'tileiras' compiler not found|Could not find CUDA installation|named 'sm_\d"),
     ("unsupported", r"fatal error: (Python|cu|nccl|thrust|tvm)\S*: No such file"),
     ("illegal_address", r"illegal memory access|misaligned address|illegal address"),

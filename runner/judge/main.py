@@ -93,7 +93,7 @@ class Judge:
         with blaming_the_problem():
             if self._job.purpose == EDGE_CASES:
                 return self._try_edge_cases(folder, room_locks)
-            kind = FORMATS[self._problem.format]
+            kind = FORMATS[self._problem.oracle_name]
             self._oracle: Oracle = kind(self._problem, folder, self._backend.torch_device)
             self._casebook = Casebook(self._job, self._oracle, self._backend, self.progress)
             self._rounds = Rounds(

@@ -303,7 +303,7 @@ class Session:
                 draw.check(value, after)
 
     def _kernel_request(self, entry: Entry) -> Json:
-        return {"entry": asdict(entry), "format_name": self._oracle.problem.format}
+        return {"entry": asdict(entry), "format_name": self._oracle.problem.oracle_name}
 
     def _request(self, action: str, **arguments: Any) -> Json:
         return self._remote.request(action, self._oracle.problem.timeout_s, **arguments)

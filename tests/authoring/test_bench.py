@@ -62,6 +62,47 @@ def test_each_kernel_case_and_mode_gets_its_own_verdict(installation):
     assert len(saved.read_text().splitlines()) == 7 * 2 * 2
 
 
+TRAINED = {
+    "right.py": NORM.format("weight"),
+    "constant_norm.py": NORM.format("weight").replace("eps)", "eps).detach()"),
+    "no_backward.py": NORM.format("weight") + ".detach()",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.embedded
+def test_training_checks_gradients_and_is_saved_and_resumed_beside_the_forward_pass(installation):
+    files = []
+    for name, body in TRAINED.items():
+        source = f"import torch\ndef run(x, weight, eps):\n    return {body}\n"
+        (installation.folder / name).write_text(source)
+        files += ["--kernel", name]
+
+    def bench(*more):
+        asked = ("rmsnorm", "--case", "tokens=16,hidden=64", "--device", "cpu", "--mode", "device")
+        return json.loads(
+            installation.run("bench", *asked, "--json", "--save", "out", *more).stdout
+        )
+
+    first = bench("--pass", "training", *files)
+    rows = {row["kernel"]: row for row in first["results"]}
+    assert {row["pass"] for row in (*first["results"], *first["edgeCases"])} == {"training"}
+    assert rows["rmsnorm-pytorch"]["status"] == rows["right.py"]["status"] == "passed"
+    assert rows["constant_norm.py"]["status"] == "incorrect_numerical"
+    assert "grad_x" in rows["constant_norm.py"]["reason"]
+    assert rows["no_backward.py"]["status"] == "unsupported"
+    assert "rmsnorm-quack" in rows
+    assert "rmsnorm-flashinfer" not in rows
+    outcomes = {(one["kernel"], one["outcome"]) for one in first["edgeCases"] if one["required"]}
+    assert {("right.py", "right"), ("constant_norm.py", "wrong")} <= outcomes
+    assert {outcome for name, outcome in outcomes if name == "no_backward.py"} == {"not_tried"}
+
+    (forward,) = bench("--library", "pytorch")["results"]
+    assert (forward["pass"], forward["isFromSaved"]) == ("forward", False)
+    again = bench("--pass", "training", "--kernel", "constant_norm.py")["results"]
+    assert [row["isFromSaved"] for row in again if row["kernel"] == "constant_norm.py"] == [True]
+
+
 def test_a_wrong_answer_unranks_its_kernel_on_every_case_and_mode():
     outcomes = [(SMALL, "incorrect_numerical"), (SMALL, 4000, "eager"), (LARGER, 9000, "eager")]
     results = [made_up(shipped_folder("rmsnorm"), "liger", *one) for one in outcomes]

@@ -59,6 +59,16 @@ def cross_entropy(logits, labels, backwards=False, ignored=-100, most=math.inf, 
     return loss[:, 0].where(labels != ignored, 0).clamp(max=most)
 
 
+def linear_loss(x, weight, labels, least_counted=1, first_label=0, largest=math.inf):
+    logits, means = x.float() @ weight.float().T, []
+    sums = logits.clamp(max=largest).logsumexp(-1)
+    losses = sums - logits.gather(1, labels.clamp(min=0)[:, None])[:, 0]
+    for chunk, own in zip(losses.split(128), labels.split(128), strict=True):
+        if (count := (own >= first_label).sum()) >= least_counted:
+            means.append(chunk[own >= first_label].mean() * count)
+    return sum(means) / (labels >= 0).sum()
+
+
 def hide(scores, hidden):
     return scores.masked_fill(hidden, -math.inf)
 

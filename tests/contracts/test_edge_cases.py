@@ -147,6 +147,11 @@ FAULTS = {
         "large_mean": fault(moment=k.one_pass_variance),
         "equal_values": fault(load=k.scaled_by_row),
     },
+    "linear-cross-entropy": {
+        "long_prompt": fault(kernel=partial(k.linear_loss, least_counted=0)),
+        "labels_at_the_ends": fault(kernel=partial(k.linear_loss, first_label=1)),
+        "large_logits": fault(kernel=partial(k.linear_loss, largest=80)),
+    },
     "mla-decode": {
         "large_scores": fault(mask=lambda scores, hidden: k.hide(scores.clamp(max=80), hidden)),
         "other_scale": fault(used_scale=lambda scale: 0.1352),

@@ -102,13 +102,14 @@ def test_the_cpu_adapters_pass_each_test_shape(name, dtype):
 def test_each_adapter_has_the_signature_and_something_to_run(name):
     folder = shipped_folder(name)
     contract = folder.contract
-    assert {*folder.path.glob("adapters/*.py")} == {folder.path / a.path for a in contract.adapters}
+    adapters = contract.all_adapters
+    assert {*folder.path.glob("adapters/*.py")} == {folder.path / a.path for a in adapters}
     assert (contract.adapters[0].slug, contract.adapters[0].condition) == (f"{name}-pytorch", None)
     assert len({adapter.library.name for adapter in contract.adapters}) >= 3
     static = {spec.name for spec in contract.inputs if spec.static}
     axes = [axis.name for axis in contract.axes]
     tests = [test.args for test in folder.problem.tests]
-    for adapter in contract.adapters:
+    for adapter in adapters:
         parameters = {
             node.name: [argument.arg for argument in node.args.args]
             for node in ast.parse((folder.path / adapter.path).read_text()).body
@@ -196,6 +197,7 @@ NEAR_MISSES = {
     "cross-entropy: maximum for sum": lambda _, logits, labels: (
         logits.amax(1) - logits.gather(1, labels[:, None])[:, 0]
     ),
+    "linear-cross-entropy: ignored labels count": changed("labels", lambda ids: ids.clamp(min=0)),
     "gemm: no last tile": no_last_tile("x"),
     "gemm: in FP8": changed("x", lambda x: x.to(torch.float8_e4m3fn)),
     "gemm-fp8: no last tile": no_last_tile("x"),

@@ -13,7 +13,7 @@ from authoring.edge_report import edge_lines, failure_among
 from contests.bench import Entrant, modes_on
 from contests.contract import BASELINE_LIBRARY, NAME_PATTERN, read_case
 from contests.files.documents import read_bytes
-from contests.folders import ContractFolder, find_folders, shipped_names
+from contests.folders import ContractFolder, find_folders, shipped_folder, shipped_names
 from contests.runners import Control
 from contests.sweep import Contest, Sweep
 from evidence.measuring.measure_jobs import local_device, make_runner
@@ -21,7 +21,7 @@ from kernelproof.client.api import TOKEN_VARIABLE, Api
 from kernelproof.management import base
 from runner.errors import InputError
 from runner.result import blames_kernel
-from runner.spec import MODES, Entry, Json, Kernel
+from runner.spec import MODES, PASSES, Entry, Json, Kernel
 
 EVERY_CONTRACT = "all"
 LOCAL_OPTIONS = ("kernel", "save", "remeasure", "library", "edge_cases_only")
@@ -57,7 +57,13 @@ class Command(base.Command):
             "--edge-cases-only", action="store_true", help="Try the edge cases, and time nothing."
         )
         parser.add_argument(
-            "--mode", action="append", choices=MODES, help="Default: all that the device has."
+            "--pass", choices=PASSES, default="forward", help="Training is forward and backward."
+        )
+        parser.add_argument(
+            "--mode",
+            action="append",
+            choices=MODES,
+            help="Default: all that the device has, or for training `device`.",
         )
         parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
         parser.add_argument(
@@ -81,18 +87,20 @@ class Command(base.Command):
         )
 
     def run(self, options: Json) -> None:
-        names = (
-            shipped_names() if options["contracts"] == [EVERY_CONTRACT] else options["contracts"]
-        )
+        names, pass_name = options["contracts"], options["pass"]
+        if names == [EVERY_CONTRACT]:
+            names = [n for n in shipped_names() if pass_name in shipped_folder(n).contract.passes]
         if options["api"]:
             self._run_on_workers(names, options)
             return
         if options["gpu"]:
             raise InputError("--gpu chooses among a server's workers, so it needs --api.")
-        folders = [folder for name in dict.fromkeys(names) for folder in find_folders(name)]
+        whole = [one for name in dict.fromkeys(names) for one in find_folders(name, pass_name)]
+        folders = [one.in_pass(pass_name) for one in whole]
         _require_one_contract(len(folders), options)
         cases = [one.contract.cases(map(read_case, options["case"])) for one in folders]
-        own, modes = _own_kernels(options["kernel"]), modes_on(options["device"], options["mode"])
+        own = _own_kernels(options["kernel"])
+        modes = modes_on(options["device"], options["mode"], pass_name)
         if not own and not any(one.entrants for one in folders):
             raise InputError("There is no adapter to measure. Add one, or give --kernel FILE.")
         entrants = [[*each, *own] for each in _of_libraries(folders, options["library"])]
@@ -105,10 +113,10 @@ class Command(base.Command):
             # For each contract, its part in each environment.
             contests = [
                 {
-                    runner: Contest(one, plan, is_default)
+                    runner: Contest(read, plan, is_default)
                     for runner, plan in runners.plan(one.problem, asked, each, device).items()
                 }
-                for one, asked, each in zip(folders, cases, entrants, strict=True)
+                for read, one, asked, each in zip(whole, folders, cases, entrants, strict=True)
             ]
             for runner in dict.fromkeys(chain(*contests)):
                 sweep = Sweep(
