@@ -30,12 +30,12 @@ def given_fields(request: HttpRequest) -> dict[str, str]:
 
 def given_config(request: HttpRequest, pasted: str) -> Json:
     """An uploaded file takes the place of pasted text."""
-    files = {name: file.read() for name, file in request.FILES.items()}
-    if not (text := files.get("file") or pasted):
+    upload, beside = request.FILES.get("file"), request.FILES.get(MODELOPT_KEY)
+    if not (text := upload.read() if upload else pasted):
         raise invalid({"config": "Paste or upload a config.json."})
     config = parse_config(text)
-    if beside := files.get(MODELOPT_KEY):
-        config[MODELOPT_KEY] = parse_config(beside, MODELOPT_KEY)
+    if beside:
+        config[MODELOPT_KEY] = parse_config(beside.read(), MODELOPT_KEY)
     return config
 
 

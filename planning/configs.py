@@ -30,6 +30,7 @@ class Family(msgspec.Struct):
 class Relative(msgspec.Struct):
     family: str
     architecture: str
+    other_architectures: tuple[str, ...] = ()
     # None for a model that has no `text_config`.
     ties: bool | None = None
 
@@ -61,12 +62,14 @@ def read_architecture(document: object) -> Architecture:
     if not isinstance(document, dict):
         raise InputError("A config is a JSON object.")
     kind, header = family_of(document), convert(document, _Header, "The config cannot be read")
-    if other := next((n for n in header.architectures or [] if n != kind.architecture), None):
+    names = (kind.architecture, *kind.other_architectures)
+    if other := next((one for one in header.architectures or [] if one not in names), None):
         raise InputError(f"The architecture {other!r} is not known. {kind.architecture} is.")
     family, text = known().families[kind.family], document
     roots, ties = family.roots, None
     if kind.ties is not None:
-        text, roots = header.text_config or {}, NESTED_ROOTS
+        # Some state the text model's keys at their top level.
+        text, roots = header.text_config or document, NESTED_ROOTS
         if text.get("model_type"):
             family = known().families[family_of(text).family]
         ties = header.tie_word_embeddings

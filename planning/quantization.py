@@ -93,7 +93,11 @@ class _Reader:
         settings, skipped = self.settings, self.settings.skipped
         match method:
             case "fp8" | "fbgemm-fp8":
-                return self._all_but([LM_HEAD, *(skipped or ["gate"])], self._fp8())
+                # Any other list is of a tool that has quantized the model further.
+                own = [*(settings.ignored_layers or []), *(settings.modules_to_not_convert or [])]
+                *kept, rest = self._all_but([LM_HEAD, *(own or ["gate"])], self._fp8())
+                in_fp4 = ["experts"] if settings.expert_dtype == "fp4" else []
+                return [*kept, (self._named(in_fp4), MXFP4), rest]
             case "awq":
                 return self._all_but(
                     [LM_HEAD, *skipped], self._integers(settings.zero_point is not False)
@@ -103,8 +107,8 @@ class _Reader:
                 return self._all_but(skipped or [LM_HEAD], Format(f"{kind} weights", bits_in(kind)))
             case "mxfp4":
                 # Where the config lists no skipped modules, attention is skipped, as in gpt-oss.
-                kept = [LM_HEAD, "gate", *(skipped or ["self_attn"])]
-                return self._all_but(kept, MXFP4)
+                unquantized = [LM_HEAD, "gate", *(skipped or ["self_attn"])]
+                return self._all_but(unquantized, MXFP4)
             case "compressed-tensors" | "sparseml":
                 return self.compressed_tensors()
         own = {"modelopt": self.modelopt, "gptq": self.gptq, "quark": self.quark, "mlx": self.mlx}

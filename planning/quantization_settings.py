@@ -111,6 +111,7 @@ class Settings(msgspec.Struct):
     q_group_size: GroupSize | None = None
     sym: bool | None = None
     zero_point: bool | None = None
+    expert_dtype: str | None = None
     activation_scheme: str | None = None
     weight_block_size: list[int] | None = None
     mode: str | None = None
@@ -165,6 +166,9 @@ def _stated(document: Json) -> dict[str, Json]:
         inner = stated.get("quantization") or stated.get("quantization_config")
         found[key] = stated | inner if isinstance(inner, dict) else stated
     own = found.get("quantization_config", {})
+    if own and "expert_dtype" in document:
+        # DeepSeek states it beside the other settings.
+        own = found["quantization_config"] = {"expert_dtype": document["expert_dtype"]} | own
     if MODELOPT_KEY in found and own and _method("quantization_config", own) == "modelopt":
         beside = {key: value for key, value in found[MODELOPT_KEY].items() if value}
         found[MODELOPT_KEY] = found.pop("quantization_config") | beside

@@ -1,14 +1,17 @@
 """Composes each family's layers. A function takes a config and a layer's number."""
 
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from planning.families.keys import Config, LayerOverride
 from planning.layers.attention import Attention
+from planning.layers.compressed_attention import CompressedAttention, StreamMixing
 from planning.layers.latent_attention import BlockIndexer, LatentAttention, TokenIndexer
 from planning.layers.layer_inputs import LayerInputGate, LayerInputs
-from planning.layers.mlps import CLAMPED_SWIGLU, UNGATED, Experts, Mlp, Router
+from planning.layers.mlps import CLAMPED_SWIGLU, GATED, UNGATED, Experts, Mlp, Router
 from planning.layers.norms import AddAndNorm, Norm
 from planning.layers.recurrent import GatedDeltaNet, Mamba2
 from planning.steps import Block
@@ -17,10 +20,10 @@ from runner.errors import InputError
 Value = TypeVar("Value")
 
 FULL, SLIDING, LINEAR = "full_attention", "sliding_attention", "linear_attention"
-MIXTRAL_NAMES: dict[str, Any] = {
-    "module": "block_sparse_moe.experts",
-    "projections": ("w1", "w3", "w2"),
-}
+KINDS_BY_RATIO = {0: SLIDING, 4: "compressed_sparse_attention", 128: "heavily_compressed_attention"}
+CLAMPED_SILU = "clamped silu"
+NUMBERED = ("w1", "w3", "w2")
+MIXTRAL_NAMES: dict[str, Any] = {"module": "block_sparse_moe.experts", "projections": NUMBERED}
 NEMOTRON_LETTERS = {"M": "mamba", "*": "attention", "-": "mlp", "E": "moe"}
 
 
@@ -82,6 +85,60 @@ def deepseek_v3(c: Config, layer: int) -> list[Block]:
     return _layer(attention, _deepseek_mlp(c, layer))
 
 
+def deepseek_v4(c: Config, layer: int) -> list[Block]:
+    usual = 4 if layer > 1 and layer % 2 else 128
+    ratio = _of_layer(c, c.compress_ratios, layer, usual)
+    kind = _layer_type(c, layer, KINDS_BY_RATIO.get(ratio, str(ratio)), [*KINDS_BY_RATIO.values()])
+    attention = CompressedAttention(
+        *(c.num_attention_heads, c.head_dim, c.q_lora_rank, c.o_groups, c.o_lora_rank),
+        window=c.sliding_window,
+        ratio=next(ratio for ratio, one in KINDS_BY_RATIO.items() if one == kind),
+        index_heads=c.index_n_heads,
+        index_dim=c.index_head_dim,
+        selected=c.index_topk,
+    )
+    usual_mlp = "hash_moe" if layer < c.num_hash_layers else ""
+    is_hashed = _of_layer(c, c.mlp_layer_types, layer, usual_mlp) == "hash_moe"
+    router = Router("hash" if is_hashed else "sqrtsoftplus")
+    shared = _shared(c, c.moe_intermediate_size, CLAMPED_SILU, "ffn.shared_experts", NUMBERED)
+    own = {"module": "ffn.experts", "projections": NUMBERED, "shared": shared}
+    experts = _experts(c, router, activation=CLAMPED_SILU, **own)
+    mixing, norm = StreamMixing(c.hc_mult), Norm("Norm of a block's input")
+    last = [StreamMixing(c.hc_mult, is_last=True)] if layer == c.num_hidden_layers - 1 else []
+    return [mixing, attention, norm, mixing, experts, norm, *last]
+
+
+def step3(c: Config, layer: int) -> list[Block]:
+    rotated = _of_layer(c, c.partial_rotary_factors, layer, 1)
+    attention = _attention(c, norms="head", gates_heads=True, rotated=rotated)
+    if _layer_type(c, layer, FULL, (FULL, SLIDING)) == SLIDING:
+        q_heads = c.num_sliding_attention_heads or c.attention_other_setting.num_attention_heads
+        attention = replace(
+            attention, window=c.sliding_window, q_heads=q_heads or attention.q_heads
+        )
+    listed = bool(re.search(rf"\b{layer}\b", str(c.moe_layers_enum)))
+    if not _has_experts(c, layer, layer >= 3 if c.moe_layers_enum is None else listed):
+        return _layer(attention, _mlp(c))
+    shared = _shared(c, c.shared_intermediate_size, c.hidden_act, "share_expert")
+    return _layer(attention, _experts(c, Router("sigmoid"), module="moe.experts", shared=shared))
+
+
+def nemotron_nas(c: Config, layer: int) -> list[Block]:
+    """A Llama whose layers differ in size, and may lack either block."""
+    if not (own := _of_layer(c, c.block_configs, layer, None)):
+        raise InputError("The config has no block_configs, so its layers cannot be told.")
+    if own.attention.replace_with_linear or own.ffn.replace_with_linear:
+        raise InputError(f"Layer {layer} has replace_with_linear, which vLLM does not run.")
+    blocks: list[Block] = []
+    if not own.attention.no_op:
+        kv_heads = c.num_attention_heads // (own.attention.n_heads_in_group or 1)
+        blocks.append(_attention(c, kv_heads=kv_heads, window=own.attention.window_length or 0))
+    if not own.ffn.no_op:
+        width = math.ceil(int(2 * (own.ffn.ffn_mult or 0) * c.hidden_size / 3) / 256) * 256
+        blocks.append(replace(_mlp(c), width=width or own.ffn.intermediate_size or 0))
+    return _layer(*blocks)
+
+
 def glm4_moe(c: Config, layer: int) -> list[Block]:
     attention = _attention(c, norms="head" if c.use_qk_norm else "", has_output_bias=False)
     return _layer(attention, _deepseek_mlp(c, layer))
@@ -102,7 +159,9 @@ def minimax_m3(c: Config, layer: int) -> list[Block]:
         attention = replace(attention, indexer=indexer, selected=selected)
     if not _has_experts(c, layer, True):
         return _layer(attention, Mlp(c.dense_intermediate_size, CLAMPED_SWIGLU))
-    shared = _shared(c.shared_intermediate_size, CLAMPED_SWIGLU, "block_sparse_moe.shared_experts")
+    shared = _shared(
+        c, c.shared_intermediate_size, CLAMPED_SWIGLU, "block_sparse_moe.shared_experts"
+    )
     own = {"activation": CLAMPED_SWIGLU, "shared": shared, **MIXTRAL_NAMES}
     return _layer(attention, _experts(c, Router("sigmoid"), **own))
 
@@ -129,7 +188,7 @@ def llama4(c: Config, layer: int) -> list[Block]:
     is_in_step = (layer + 1) % c.interleave_moe_layer_step == 0
     if not (is_in_step if c.moe_layers is None else layer in c.moe_layers):
         return _layer(attention, Mlp(c.intermediate_size_mlp, c.hidden_act, "feed_forward"))
-    shared = _shared(c.intermediate_size, c.hidden_act, "feed_forward.shared_expert")
+    shared = _shared(c, c.intermediate_size, c.hidden_act, "feed_forward.shared_expert")
     router = Router("sigmoid", renormalises=False)
     return _layer(attention, _experts(c, router, module="feed_forward.experts", shared=shared))
 
@@ -230,8 +289,12 @@ def _experts(c: Config, router: Router, **differences: Any) -> Experts:
     return replace(usual, **differences)
 
 
-def _shared(width: int, activation: str, module: str) -> Mlp | None:
-    return Mlp(width, activation, module, is_shared_expert=True) if width else None
+def _shared(
+    c: Config, width: int, activation: str, module: str, names: tuple[str, ...] = GATED
+) -> Mlp | None:
+    return (
+        Mlp(width, activation, module, names, c.mlp_bias, is_shared_expert=True) if width else None
+    )
 
 
 def _grouped(c: Config) -> Router:
@@ -242,13 +305,13 @@ def _deepseek_mlp(c: Config, layer: int) -> Block:
     if not _has_experts(c, layer, layer >= c.first_k_dense_replace):
         return _mlp(c)
     width = c.n_shared_experts * c.moe_intermediate_size
-    return _experts(c, _grouped(c), shared=_shared(width, c.hidden_act, "mlp.shared_experts"))
+    return _experts(c, _grouped(c), shared=_shared(c, width, c.hidden_act, "mlp.shared_experts"))
 
 
 def _qwen_mlp(c: Config, layer: int, router: Router) -> Block:
     if not c.num_experts or layer in c.mlp_only_layers or (layer + 1) % c.decoder_sparse_step:
         return _mlp(c)
-    shared = _shared(c.shared_expert_intermediate_size, c.hidden_act, "mlp.shared_expert")
+    shared = _shared(c, c.shared_expert_intermediate_size, c.hidden_act, "mlp.shared_expert")
     return _experts(c, router, shared=shared, has_shared_gate=bool(shared))
 
 

@@ -23,6 +23,11 @@ ALIASES = {
     "num_local_experts": "num_experts",
     "n_routed_experts": "num_experts",
     "top_k_experts": "num_experts_per_tok",
+    "moe_num_experts": "num_experts",
+    "moe_top_k": "num_experts_per_tok",
+    "num_attention_groups": "num_key_value_heads",
+    "share_expert_dim": "shared_intermediate_size",
+    "share_expert_dims": "shared_intermediate_size",
     "mamba_n_groups": "n_groups",
     "mamba_d_conv": "conv_kernel",
     "mamba_conv_bias": "use_conv_bias",
@@ -33,6 +38,26 @@ ALIASES = {
 class LayerOverride(msgspec.Struct):
     head_dim: Count = 0
     num_key_value_heads: Count = 0
+
+
+class SlidingHeads(msgspec.Struct):
+    num_attention_heads: Count = 0
+
+
+class SearchedPart(msgspec.Struct):
+    """The attention or the MLP of a layer that an architecture search has shaped."""
+
+    no_op: bool = False
+    replace_with_linear: bool = False
+    n_heads_in_group: Size | None = None
+    window_length: Size | None = None
+    ffn_mult: Annotated[float, msgspec.Meta(gt=0, le=100)] | None = None
+    intermediate_size: Size | None = None
+
+
+class SearchedLayer(msgspec.Struct):
+    attention: SearchedPart
+    ffn: SearchedPart
 
 
 class SparseAttention(msgspec.Struct):
@@ -52,6 +77,8 @@ class Config(msgspec.Struct):
     num_hidden_layers: Annotated[int, msgspec.Meta(ge=1, le=MAX_LAYERS)] = 0
     tie_word_embeddings: bool = False
     layer_types: Names = ()
+    block_configs: tuple[SearchedLayer, ...] = ()
+    hc_mult: Count = 0
 
     # Attention
     num_key_value_heads: Count = 0
@@ -63,6 +90,7 @@ class Config(msgspec.Struct):
     attn_logit_softcapping: float = 0
     use_bidirectional_attention: bool | Name = False
     partial_rotary_factor: Fraction = 0
+    partial_rotary_factors: tuple[Fraction, ...] = ()
     rotary_dim: Count = 0
     no_rope_layers: Numbers = ()
     no_rope_layer_interval: Size = 1
@@ -73,6 +101,8 @@ class Config(msgspec.Struct):
     sliding_window_pattern: Size = 1
     hybrid_layer_pattern: Numbers = ()
     swa_num_key_value_heads: Count = 0
+    num_sliding_attention_heads: Count = 0
+    attention_other_setting: SlidingHeads = msgspec.field(default_factory=SlidingHeads)
     attention_chunk_size: Count = 0
     global_head_dim: Count = 0
     num_global_key_value_heads: Count = 0
@@ -85,6 +115,9 @@ class Config(msgspec.Struct):
     kv_lora_rank: Count = 0
     qk_nope_head_dim: Count = 0
     qk_rope_head_dim: Count = 0
+    compress_ratios: Numbers = ()
+    o_groups: Count = 0
+    o_lora_rank: Count = 0
     index_topk: Count = 0
     index_n_heads: Count = 0
     index_head_dim: Count = 0
@@ -142,6 +175,8 @@ class Config(msgspec.Struct):
     decoder_sparse_step: Size = 1
     first_k_dense_replace: Count = 0
     moe_layer_freq: Numbers = ()
+    moe_layers_enum: Annotated[str, msgspec.Meta(max_length=20_000)] | Numbers | None = None
+    num_hash_layers: Count = 0
     moe_layers: Numbers | None = None
     interleave_moe_layer_step: Size = 1
 

@@ -34,6 +34,8 @@ class Attention:
     norms_values: bool = False
     # The queries' projection also gives a gate for each output.
     is_gated: bool = False
+    # A projection of its own gives a gate for each head.
+    gates_heads: bool = False
     # "k" takes the keys' projection for the values too. "" reads an earlier layer's cache.
     projects: Literal["kv", "k", ""] = "kv"
     module: str = "self_attn"
@@ -80,7 +82,9 @@ class Attention:
             sizes |= {"page_size": step.serving.page_size, **narrower}
             add_on_cache(step, "Cache write", "cache_write", sizes)
         self._add_scores(step, heads | narrower, per_token)
-        if self.is_gated:
+        if self.gates_heads:
+            step.linear("Gates of the heads", hidden, q_heads, [f"{self.module}.g_proj"])
+        if self.is_gated or self.gates_heads:
             step.leave_out("Multiplying by the sigmoid of a gate")
         output = [f"{self.module}.o_proj"]
         step.linear(

@@ -108,7 +108,7 @@ class TokenIndexer:
         step.linear("Index keys and weights", step.model.hidden, self.head_dim + self.heads)
         keys = {"tokens": step.serving.tokens, "hidden": self.head_dim}
         step.add("Index key norm", "layer_norm", keys, weights=step.hold(2 * self.head_dim))
-        _add_selection(step, self.heads, self.head_dim, INDEX_KEYS)
+        add_selection(step, self.heads, self.head_dim, INDEX_KEYS, step.serving.context)
 
 
 @dataclass(frozen=True)
@@ -126,12 +126,13 @@ class BlockIndexer:
         )
         step.norm("Index query norm", self.head_dim, heads)
         step.norm("Index key norm", self.head_dim)
-        _add_selection(step, heads, self.head_dim, PLAIN)
+        add_selection(step, heads, self.head_dim, PLAIN, step.serving.context)
 
 
-def _add_selection(step: Step, heads: int, head_dim: int, format: Format) -> None:
+def add_selection(step: Step, heads: int, head_dim: int, format: Format, entries: int) -> None:
+    """Each token scores a sequence's `entries` index keys."""
     serving = step.serving
-    keys = step.hold_cache(serving.batch * serving.context * head_dim, format)
+    keys = step.hold_cache(serving.batch * entries * head_dim, format)
     sizes = {
         "tokens": serving.tokens,
         "context": serving.context,

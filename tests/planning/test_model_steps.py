@@ -156,3 +156,16 @@ def test_an_unknown_layer_keeps_its_row_and_is_no_call(change, named, dropped):
 def test_a_config_that_cannot_be_read_says_why(change, message):
     with pytest.raises(InputError, match=message):
         step(LLAMA.config | change)
+
+
+def test_a_searched_llama_has_the_layers_that_its_config_lists():
+    layers = [
+        {"attention": {"n_heads_in_group": 4}, "ffn": {"ffn_mult": 5.25}},
+        {"attention": {"no_op": True}, "ffn": {"ffn_mult": 0.5}},
+    ]
+    own = {"model_type": "nemotron-nas", "num_hidden_layers": 2, "block_configs": layers}
+    calls = step(LLAMA.config | own).calls
+    assert [c.sizes["inputs"] for c in calls if c.role == "Down projection"] == [14336, 1536]
+    assert [(c.calls_per_step, c.sizes["kv_heads"]) for c in calls if c.role == "Attention"] == [
+        (1, 8)
+    ]
