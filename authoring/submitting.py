@@ -62,6 +62,8 @@ def job_line(job: Json) -> str:
     if (run := job["run"]) is None:
         return f"{job['model'] or ('CPU' if job['device'] == 'cpu' else 'GPU')}: {job['detail']}"
     verdict = f"{run['hardware']['model']}: {run['status']}"
+    if tally := job.get("cases"):
+        return " ".join(filter(None, [f"{verdict}.", tally["summary"], run["reason"]]))
     if run["primary"] is None:
         return f"{verdict}: {run['reason']}"
     place = f"#{run['rank']} of {run['cohortSize']}" if run["rank"] else "not ranked"

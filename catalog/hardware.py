@@ -1,10 +1,10 @@
 """Looks up a GPU's architecture and memory by its name."""
 
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
 from catalog.models import Hardware
+from jobs.card_names import card_key as card_key
 
 
 class CardSpecs(NamedTuple):
@@ -45,15 +45,6 @@ CARDS = _FIRST_CARDS | {
     "NVIDIA GB300": CardSpecs("sm_103", 8000e9, 126 << 20),
     "NVIDIA RTX PRO 6000 Blackwell Server Edition": CardSpecs("sm_120", 1792e9, 128 << 20),
 }
-# Other spellings of a card's name, once its spaces and dashes are gone.
-_SYNONYMS = {
-    r"^(mi3\d\d)$": r"\1x",
-    r"^a10040gbpcie$": "a100pcie40gb",
-    r"^h100(nvl94gb|94gbnvl)$": "h100nvl",
-    r"^(h200(nvl)?)141gb$": r"\1",
-    r"^h2096gb$": "h20",
-    r"^(gh200|b300)(ac|\d+gb?)$": r"\1",
-}
 
 _BLACKWELLS = ("NVIDIA B200", "NVIDIA GB200")
 _HOPPERS_AND_LATER = ("NVIDIA H100", "NVIDIA H200", *_BLACKWELLS)
@@ -76,16 +67,6 @@ def card_of(model: str) -> CardSpecs | None:
 
 def better_cards(model: str) -> tuple[str, ...]:
     return BETTER_CARDS.get(common_name(model), ())
-
-
-@lru_cache(maxsize=1024)
-def card_key(name: str) -> str:
-    """Return one spelling for "NVIDIA H100 80GB HBM3", "H100" and "nvidia-h100"."""
-    makers = "nvidia|amd|instinct|geforce|tesla|rtx"
-    key = re.sub(rf"{makers}|sxm[2-6]?(?!0)|(?<![\W_][14])80 ?gb|hbm\de?|[\W_]", "", name.lower())
-    for spelling, usual in _SYNONYMS.items():
-        key = re.sub(spelling, usual, key)
-    return key or name.lower()
 
 
 _CARDS_BY_KEY = {card_key(model): model for model in CARDS}

@@ -17,7 +17,7 @@ from contests.operations import OPERATIONS
 from runner.dtypes import CASE_DTYPES, dtype_named, element_bytes
 from runner.errors import InputError
 from runner.expressions import evaluate
-from runner.spec import Json, Pass
+from runner.spec import Json, Mode, Pass
 
 # The library that every gain is measured against.
 BASELINE_LIBRARY = "pytorch"
@@ -216,6 +216,8 @@ class Contract(Part, frozen=True):
     adapters: list[Adapter]
     # The text of its `dispatch.py`, which tells a dispatch package what the signature does not.
     dispatch: str | None = None
+    # The default cases that are not for every mode, each with its modes.
+    case_modes: list[tuple[Json, list[Mode]]] = []
     performs: Performs | None = None
     reported: Reported | None = None
     edge_cases: list[ListedEdgeCase] = []
@@ -254,6 +256,7 @@ class Contract(Part, frozen=True):
             default_cases=training.default_cases,
             adapters=[*shared, *training.adapters],
             edge_cases=training.edge_cases,
+            case_modes=[],
             dispatch=None,
             performs=None,
             reported=None,

@@ -65,8 +65,6 @@ class ContractFolder:
     # One for each adapter.
     entrants: list[Entrant]
     is_extension: bool = False
-    # The default cases that are not for every mode, each with its modes.
-    case_modes: list[tuple[Json, list[Mode]]] = field(default_factory=list)
     training_problem: Problem | None = None
     # One for each adapter that is for training only.
     training_entrants: list[Entrant] = field(default_factory=list)
@@ -181,9 +179,13 @@ def read_folder(path: Path, name: str | None = None) -> ContractFolder:
     problem = with_cases(_problem(name, stated, files, tests), cases)
     edge_cases = _edge_cases(path, contract, problem)
     contract = structs.replace(
-        contract, default_cases=cases, problem_digest=problem.digest, edge_cases=edge_cases
+        contract,
+        default_cases=cases,
+        problem_digest=problem.digest,
+        edge_cases=edge_cases,
+        case_modes=case_modes,
     )
-    folder = ContractFolder(path, contract, problem, entrants, case_modes=case_modes)
+    folder = ContractFolder(path, contract, problem, entrants)
     return _with_training(folder, stated) if (path / TRAINING_NAME).exists() else folder
 
 
@@ -261,9 +263,9 @@ def _extended(base: ContractFolder, path: Path, stated: manifests.ExtensionFile)
     except (InputError, ValueError) as error:
         raise InputError(f"{path / MANIFEST_NAME}: {error}") from None
     problem = with_cases(base.problem, contract.default_cases)
-    case_modes = [] if stated.cases else base.case_modes
+    contract = structs.replace(contract, case_modes=[]) if stated.cases else contract
     folder = replace(base, path=path, contract=contract, problem=problem, entrants=entrants)
-    return replace(folder, is_extension=True, case_modes=case_modes)
+    return replace(folder, is_extension=True)
 
 
 def _contract(

@@ -1,11 +1,15 @@
-"""Limits the size of a case that a server's workers may be asked to measure."""
+"""Limits the size of the cases that a server's workers, or a CPU, are asked to measure."""
 
 from contests.contract import Contract
-from runner.spec import Json
+from runner.expressions import evaluate
+from runner.options import sets_option
+from runner.spec import ELEMENT_BYTES, Json, Problem
 
 # For one call. A worker also holds copies of the inputs, and a reference in float32.
 MAX_CASE_BYTES = 8 << 30
 MAX_CASE_FLOPS = 2 * 10**13
+# A CPU takes minutes over a model's shapes, and its times say nothing of a GPU's.
+MAX_CPU_CASES, MAX_CPU_BYTES, MAX_CPU_FLOPS = 3, 4 << 20, 10**7
 
 
 def why_too_large(contract: Contract, case: Json) -> str | None:
@@ -18,3 +22,21 @@ def why_too_large(contract: Contract, case: Json) -> str | None:
         f"{MAX_CASE_FLOPS / 1e12:.0f} TFLOP. "
         f"This one has {size_bytes / 2**30:,.1f} GiB and {flops / 1e12:,.1f} TFLOP."
     )
+
+
+def usual_cases(problem: Problem, device_kind: str) -> list[Json]:
+    """Return a contract's own cases. A CPU gets a few small ones, or else the smallest test."""
+    cases = [case.args for case in problem.benchmarks]
+    if device_kind != "cpu":
+        return cases
+
+    def size(case: Json) -> float:
+        """Return it as a share of the limit."""
+        axes = case | {"element_bytes": ELEMENT_BYTES[case["dtype"]]}
+        size_bytes = evaluate((problem.definition or {})["bytes"], axes)
+        return max(size_bytes / MAX_CPU_BYTES, evaluate(problem.flops or "0", axes) / MAX_CPU_FLOPS)
+
+    plain = [case for case in cases if not sets_option(problem, case)]
+    tests = [test.args for test in problem.tests if not sets_option(problem, test.args)]
+    small = [case for case in plain if size(case) <= 1]
+    return small[:MAX_CPU_CASES] or [min([*tests, *plain] or cases, key=size)]

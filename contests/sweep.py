@@ -66,7 +66,9 @@ class Contest:
     def modes_of(self, case: Json, modes: Sequence[Mode]) -> list[Mode]:
         if self.plan.problem.pass_name == "training":
             return [*modes]
-        listed = (own for one, own in self.folder.case_modes if self.is_default and one == case)
+        listed = (
+            own for one, own in self.folder.contract.case_modes if self.is_default and one == case
+        )
         wanted = next(listed, modes)
         return [mode for mode in modes if mode in wanted]
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from typing import TypedDict
 
+from jobs.card_names import card_key
 from runner.result import Device
 
 NVIDIA_ARCHITECTURE = re.compile(r"sm_(\d+)(\d)([af]?)")
@@ -12,6 +13,8 @@ NVIDIA_ARCHITECTURE = re.compile(r"sm_(\d+)(\d)([af]?)")
 class Needs(TypedDict, total=False):
     # The driver's name for the GPU.
     model: str
+    # Any name for one that no live worker had when the job was asked for.
+    card: str
     # Any one of these will do.
     architectures: list[str]
     toolchains: list[str]
@@ -23,11 +26,18 @@ class Needs(TypedDict, total=False):
     path: str
 
 
+def model_of(needs: Needs) -> str:
+    """Return the GPU that a job is meant for, or nothing where any will do."""
+    return needs.get("model") or needs.get("card", "")
+
+
 def unmet(needs: Needs, device: Device, toolchains: Collection[str]) -> list[str]:
     """Return the requirements that this device lacks, as phrases."""
     lacking = [name for name in needs.get("toolchains", []) if name not in toolchains]
     if needs.get("model", device["name"]) != device["name"]:
         lacking.append(f"the model {needs['model']}")
+    if "card" in needs and card_key(needs["card"]) != card_key(device["name"]):
+        lacking.append(f"the model {needs['card']}")
     built_for = needs.get("architectures")
     if built_for and not any(runs_on(name, device["architecture"]) for name in built_for):
         lacking.append(" or ".join(built_for))

@@ -10,13 +10,13 @@ from django.utils import timezone
 
 from jobs.fleet import GENERAL_QUEUE, Slot, capable_slots, device_queue, idle, live_slots
 from jobs.models import Job, JobQuerySet, Worker, lease_duration
-from jobs.needs import Needs
+from jobs.needs import Needs, model_of
 
 TASK_NAME = "kernelproof.run_job"
 MAX_ATTEMPTS = 3
 GPU_TOOLCHAINS = frozenset({"triton", "cutile", "nvcc"})
 GIVEN_UP = f"Its worker stopped in mid-job {MAX_ATTEMPTS} times. Ask again to have it tried anew."
-CANCELLED = "An operator cancelled it."
+CANCELLED, WITHDRAWN = "An operator cancelled it.", "The account that asked for it cancelled it."
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def enqueue(
     requester: str = "",
 ) -> Job:
     needs = needs or Needs()
-    target = needs.get("model", "") + ", again" * ("otherThan" in needs)
+    target = model_of(needs) + ", again" * ("otherThan" in needs)
     # Or a request for one mode would join the job for another.
     target += "".join(f", {mode}" for mode in payload.get("modes", []))
     with transaction.atomic():
@@ -49,10 +49,14 @@ def repeat(job: Job) -> Job:
     return enqueue(job.kind, job.queue, job.subject, job.payload, job.needs, job.requester)
 
 
-def cancel(jobs: JobQuerySet) -> int:
+def cancel(jobs: JobQuerySet, reason: str = CANCELLED) -> int:
     """Cancel jobs. A running one loses its lease, and its worker stops at the next step."""
     ended = {"state": Job.State.FAILED, "lease_token": None, "finished_at": timezone.now()}
-    return jobs.unfinished().update(error=CANCELLED, **ended)
+    return jobs.unfinished().update(error=reason, **ended)
+
+
+def is_cancelled(job: Job) -> bool:
+    return job.error in (CANCELLED, WITHDRAWN)
 
 
 def wake(slots: list[Slot]) -> None:
@@ -92,7 +96,11 @@ def describe(job: Job) -> str:
             return "Waiting: no running worker mirrors. Start `kernelproof worker --only mirror`."
         faults = sorted({worker.fault for worker in workers if worker.fault})
         if job.queue == device_queue("cuda"):
-            wanted, advice = "a GPU", [*faults, _advice_without_gpu(job.needs)]
+            model = model_of(job.needs)
+            wanted, advice = (
+                f"a GPU{f' ({model})' if model else ''}",
+                [*faults, _advice_without_gpu(job.needs)],
+            )
         else:
             wanted, advice = "a runner", faults or ["Start one with `kernelproof worker`."]
         return f"Waiting: no running worker has {wanted} that it can use. {' '.join(advice)}"
@@ -105,6 +113,8 @@ def describe(job: Job) -> str:
 
 def _advice_without_gpu(needs: Needs) -> str:
     stays = "It stays queued until an operator starts `kernelproof worker` on a machine with one."
+    if model_of(needs):
+        return stays
     if GPU_TOOLCHAINS.isdisjoint(needs.get("toolchains", [])):
         return f"{stays} Plain PyTorch can be measured with `--device cpu` instead."
     return (
@@ -116,6 +126,8 @@ def _advice_without_gpu(needs: Needs) -> str:
 def jobs_ahead(job: Job) -> int:
     """Estimate the jobs that run first, without those that are meant for another GPU model."""
     rivals = Job.objects.unfinished().filter(queue=job.queue)
+    # No live worker could run those when they were asked for.
+    rivals = rivals.filter(~Q(needs__has_key="card") | Q(needs__card=model_of(job.needs)))
     if model := job.needs.get("model"):
         rivals = rivals.filter(~Q(needs__has_key="model") | Q(needs__model=model))
     is_earlier = Q(created_at__lt=job.created_at)

@@ -1,4 +1,4 @@
-"""Defines the forms that submit and measure a kernel, and puts each fault beside its field."""
+"""Defines the forms that submit, correct and measure a kernel."""
 
 import re
 from itertools import groupby
@@ -6,14 +6,20 @@ from typing import Any
 
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
+from django.http import QueryDict
 
-from catalog.models import Operation, Problem
+from api.common.scope import names_of_card
+from catalog.hardware import card_key
+from catalog.models import Implementation, Operation, Problem
+from evidence.measuring.measure_jobs import known_cards
+from evidence.models import CPU_VENDOR
 from jobs import fleet
 from kernelproof.client.identity import SLUG_PATTERN
 from mirror.readers.kernel_folder import unknown_names
 from mirror.readers.kernel_manifest import SYMBOL_PATTERN
 from mirror.submissions import uploads
 from mirror.submissions.kernels import named_operation
+from pages.templatetags.display import card
 from runner.errors import InputError
 from runner.spec import MODES, NATIVE_SUFFIXES, Json
 
@@ -56,12 +62,73 @@ class DeviceForm(forms.Form):
             )
 
 
+def place_field(usual: dict[str, str], hardware: str = "") -> forms.ChoiceField:
+    """Offer each GPU by name after the `usual` choices, and start at the one `hardware` names."""
+    slots = fleet.live_slots(fleet.device_queue("cuda"))
+    live = {card_key(slot.device["name"]): slot.device["name"] for slot in slots if slot.device}
+    absent = [name for name in known_cards() if card_key(name) not in live]
+    named = {"Attached now": [*live.values()], "Not attached: the job waits for one": absent}
+    groups = [
+        (title, [(one, card(one)) for one in names]) for title, names in named.items() if names
+    ]
+    field = forms.ChoiceField(label="Measure on", choices=[*usual.items(), *groups], required=False)
+    if hardware:
+        device = next(iter(names_of_card(hardware)), None)
+        meant = card_key(device.model if device else hardware)
+        is_cpu = device is not None and device.vendor == CPU_VENDOR
+        offered = (name for names in named.values() for name in names)
+        field.initial = (
+            "cpu" if is_cpu else next((n for n in offered if card_key(n) == meant), None)
+        )
+        if field.initial is None:
+            field.help_text = f"Our runner cannot measure on {hardware}. Choose another."
+    return field
+
+
+def chosen_place(choice: str) -> tuple[str, str]:
+    """Return the kind of device and the GPU's name that a `place_field` stands for."""
+    return (choice, "") if choice in ("", "cuda", "cpu") else ("cuda", choice)
+
+
+def name_field() -> forms.RegexField:
+    return forms.RegexField(
+        rf"\A{SLUG_PATTERN}\Z",
+        strip=True,
+        max_length=100,
+        help_text="Letters, digits and hyphens.",
+        error_messages={
+            "required": "Give it a name.",
+            "invalid": "Write it like my-kernel, with no spaces or other signs.",
+        },
+    )
+
+
+class CorrectionForm(forms.Form):
+    name = name_field()
+    description = forms.CharField(required=False, max_length=2000)
+
+    def __init__(self, data: QueryDict | None, kernel: Implementation) -> None:
+        name = kernel.name.removesuffix(f" {kernel.revision}")
+        stated = {"name": name, "description": kernel.description, "language": kernel.language}
+        super().__init__(data, initial=stated)
+        # `submit` takes any language.
+        languages = LANGUAGES | {kernel.language: LANGUAGES.get(kernel.language, kernel.language)}
+        self.fields["language"] = forms.ChoiceField(choices=languages.items())
+
+
 class MeasureForm(DeviceForm):
     mode = forms.ChoiceField(
         choices=[("", "the usual"), *zip(MODES, MODES, strict=True)],
         required=False,
         help_text="The usual is device, and for a contract's kernel all three.",
     )
+
+    def __init__(self, data: QueryDict | None, hardware: str) -> None:
+        super().__init__(data)
+        usual = DEVICES_WITHOUT_GPU if fleet.has_no_gpu() else DEVICES
+        field = place_field(usual, hardware)
+        field.help_text = field.help_text or self.fields["device"].help_text
+        self.fields["device"] = field
 
 
 class SubmitForm(DeviceForm):
@@ -74,16 +141,7 @@ class SubmitForm(DeviceForm):
         help_text=f"Up to {uploads.MAX_FILES} files and {uploads.MAX_TOTAL_BYTES >> 20} MiB.",
         error_messages={"required": "Choose the kernel's files."},
     )
-    name = forms.RegexField(
-        rf"\A{SLUG_PATTERN}\Z",
-        strip=True,
-        max_length=100,
-        help_text="Letters, digits and hyphens.",
-        error_messages={
-            "required": "Give it a name.",
-            "invalid": "Write it like my-kernel, with no spaces or other signs.",
-        },
-    )
+    name = name_field()
     language = forms.ChoiceField(choices=LANGUAGES.items())
     license = forms.CharField(
         label="Licence",

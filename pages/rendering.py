@@ -17,7 +17,8 @@ from api.http.routes import paths
 from api.http.snapshots import NO_STORE, View, on_one_snapshot
 from pages.links import json_of
 
-REFRESH_SECONDS = 3
+# A job that waits for a worker may do so for days.
+REFRESH_SECONDS, WAITING_REFRESH_SECONDS = 3, 15
 
 Context = Mapping[str, Any]
 urlpatterns: list[URLPattern] = []
@@ -82,7 +83,8 @@ def page(
             headers = NO_STORE if no_store_if and no_store_if(found) else None
             response = HttpResponse(render_to_string(template, context, request), headers=headers)
             if reload_if and reload_if(found):
-                response["Refresh"] = REFRESH_SECONDS
+                is_waiting = found.get("waiting") or found.get("state") == "waiting"
+                response["Refresh"] = WAITING_REFRESH_SECONDS if is_waiting else REFRESH_SECONDS
             return response
 
         allowing = require_http_methods(methods)

@@ -23,7 +23,7 @@ def ask_to_bench(
     with refusing(409, "NOT_MEASURABLE"):
         if contract.operation.current_problem() is None:
             raise InputError(contract.operation.why_no_problem())
-        model = measure_jobs.live_model(gpu, device_kind) if gpu else None
+        wanted = measure_jobs.needs_for_gpu(gpu, device_kind)
     try:
         checked = contract.cases(cases) if cases else []
     except InputError as error:
@@ -33,4 +33,4 @@ def ask_to_bench(
     for case in checked:
         if reason := why_too_large(contract, case):
             raise ApiError(400, "CASE_TOO_LARGE", reason)
-    return measure_jobs.request_bench(contract, checked, modes, device_kind, model, account.name)
+    return measure_jobs.request_bench(contract, checked, modes, device_kind, wanted, account.name)

@@ -1,6 +1,7 @@
 """Follows a bench from the queue to its runs."""
 
 import re
+from collections.abc import Iterable
 
 from django.urls import reverse
 
@@ -15,6 +16,7 @@ from catalog.models import Implementation
 from catalog.source import Source
 from contests.bench import modes_on
 from evidence.measuring import bench_jobs
+from evidence.measuring.measure_jobs import benched_contract
 from evidence.models import EdgeReportFile, Run
 from evidence.withholding import without_output, without_reasons
 from jobs.fleet import capable_slots
@@ -30,7 +32,10 @@ def find_bench(reference: str) -> Job:
 
 def bench_dossier(job: Job, reader: Reader | None = None) -> schema.Bench:
     payload: bench_jobs.BenchPayload = job.payload
-    kernels = Implementation.objects.filter(digest__in=payload["kernels"])
+    outcome, row = job.outcome or {}, job_row(job)
+    digests = [*payload["kernels"], *outcome.get("rivals", [])]
+    kernels = Implementation.objects.filter(digest__in=digests)
+    asked: list[str] = []
     named: dict[int, schema.BenchedKernel] = {}
     sources: dict[int, Source] = {}
     cases: list[Json] = []
@@ -38,12 +43,13 @@ def bench_dossier(job: Job, reader: Reader | None = None) -> schema.Bench:
     for kernel in kernels.select_related("operation", "project").order_by("pk"):
         contract = contract_of(kernel.operation)
         assert contract is not None
-        input_dtypes[contract.name] = contract.input_dtypes
+        if contract.name not in input_dtypes:
+            input_dtypes[contract.name] = contract.input_dtypes
+            cases += bench_jobs.cases_of(contract, payload, row["device"] or "")
         adapter = contract.adapter_of(kernel)
         library = adapter.library.name if adapter else None
         named[kernel.pk] = {"contract": contract.name, "kernel": kernel.slug, "library": library}
-        asked = contract.cases(payload["cases"])
-        cases += [case for case in asked if case not in cases]
+        asked += [kernel.slug] * (kernel.digest in payload["kernels"])
         sources[kernel.pk] = source_for(reader, kernel)
     stored = Run.objects.current().filter(job=job).select_related("standing", "result_file")
     runs: list[schema.BenchedRun] = [
@@ -57,17 +63,26 @@ def bench_dossier(job: Job, reader: Reader | None = None) -> schema.Bench:
         for run in stored.order_by("pk")
         for source, result in [(sources[run.implementation_id], run.result_file.document)]
     ]
-    outcome, by_slug = job.outcome or {}, {one["kernel"]: one for one in named.values()}
+    absences = outcome.get("absent", [])
+    # A kernel need not take every case, and the contract's own may have changed since.
+    if tried := [
+        *(run["result"]["case"] for run in runs),
+        *(c for a in absences for c in a["cases"]),
+    ]:
+        cases = [*(case for case in cases if case in tried), *tried]
+    # By a stored absence's name, which a retired adapter has since given up.
+    by_slug = {kernel.upstream_slug: named[kernel.pk] for kernel in kernels}
+    by_slug |= {one["kernel"]: one for one in named.values()}
     files = EdgeReportFile.objects.filter(digest__in=outcome.get("edgeReports", []))
     reports = files.order_by("implementation", "dtype").values_list("implementation", "document")
-    row = job_row(job)
     return {
         **row,
         "url": reverse("api:bench", args=[job.pk]),
         "waiting": job.state == Job.State.QUEUED and not capable_slots(job.queue, job.needs),
         "contracts": list(dict.fromkeys(kernel["contract"] for kernel in named.values())),
         "inputDtypes": input_dtypes,
-        "cases": cases,
+        "kernels": asked,
+        "cases": [case for position, case in enumerate(cases) if cases.index(case) == position],
         "modes": modes_on(row["device"] or "", payload["modes"]),
         "hardware": runs[0]["result"]["device"]["name"] if runs else None,
         "runs": runs,
@@ -83,6 +98,14 @@ def bench_dossier(job: Job, reader: Reader | None = None) -> schema.Bench:
                 "reason": absence["reason"],
                 "cases": absence["cases"],
             }
-            for absence in outcome.get("absent", [])
+            for absence in absences
         ],
     }
+
+
+def listed_jobs(jobs: Iterable[Job]) -> list[Json]:
+    """Describe jobs for a list. One that measures a contract's adapters names it and its cases."""
+    return [
+        {**job_row(job), "contract": benched_contract(job), "cases": job.payload.get("cases", [])}
+        for job in jobs
+    ]

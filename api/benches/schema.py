@@ -12,7 +12,8 @@ from runner.edge_cases.report import EdgeReport
 from runner.result import Result
 from runner.spec import MODES, Json, Mode
 
-MAX_CASES = 32
+# Enough for any contract's own cases.
+MAX_CASES = 128
 
 
 class BenchBody(Query):
@@ -29,7 +30,7 @@ class BenchBody(Query):
         help_text="By default all that the device has.",
     )
     device = serializers.ChoiceField(["cuda", "cpu"], default="cuda")
-    gpu = name_field("A live worker's model, such as H100. By default any.")
+    gpu = name_field("Such as H100. The job waits until a worker has one. By default any.")
 
 
 class BenchedKernel(TypedDict):
@@ -67,6 +68,8 @@ class Bench(FleetJob):
     contracts: list[str]
     # By contract, those that its signature fixes for inputs, whatever a case's dtype.
     inputDtypes: dict[str, list[str]]
+    # Those that it was asked to measure. A submitted kernel's rivals are only among the runs.
+    kernels: list[str]
     cases: list[Json]
     modes: list[Mode]
     hardware: str | None

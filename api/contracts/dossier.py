@@ -10,11 +10,11 @@ from api.contracts import reads, schema
 from api.contracts.listing import Results
 from api.edge_cases import outcomes as edges
 from api.edge_cases.schema import EdgeCase
-from api.http.errors import ApiError, invalid, not_found
+from api.http.errors import ApiError, found_or_404, invalid, not_found
 from api.problem_files.dossier import served_problem
 from catalog.contracts import StoredContract, stored_contract
 from catalog.identity import is_slug
-from catalog.models import Hardware, read_blobs
+from catalog.models import Hardware, Implementation, read_blobs
 from contests.contract import read_case
 from contests.facts import library_facts, signature_of
 from contests.files.text import as_text
@@ -47,7 +47,12 @@ def find_contract(name: str) -> StoredContract:
 
 
 def contract_dossier(
-    contract: StoredContract, hardware: str = "", mode: str = "", case: str = "", page: int = 0
+    contract: StoredContract,
+    hardware: str = "",
+    mode: str = "",
+    case: str = "",
+    page: int = 0,
+    kernel: str = "",
 ) -> schema.ContractDossier:
     """Without a `page`, it has every case."""
     results = Results([contract])
@@ -64,7 +69,7 @@ def contract_dossier(
             count = len(cases)
         shown = islice(cases, (page - 1) * page_size, page * page_size) if page else cases
         found = read_cells(contract, grid, {one.workload_id: one.case for one in shown})
-    cells, reference = _Cells(contract, found), reference_of(contract)
+    cells, reference = _Cells(contract, found, kernel), reference_of(contract)
     is_withheld = contract.operation.pk in results.withheld_ids
     edge_cases = edges.listed_edge_cases(contract, is_withheld=is_withheld)
     tried = cells.edge_outcomes(results.device(setting))
@@ -99,9 +104,12 @@ def wanted_values(contract: StoredContract, text: str) -> Json:
 class _Cells:
     """Loads what the cells need beyond their times, in a fixed number of queries."""
 
-    def __init__(self, contract: StoredContract, found: Sequence[HeadToHead]) -> None:
+    def __init__(self, contract: StoredContract, found: Sequence[HeadToHead], guest: str) -> None:
         self._contract, self._found = contract, found
         digests = [adapter.digest for adapter in contract.adapters]
+        if guest:
+            own = Implementation.objects.filter(operation=contract.operation)
+            digests.append(found_or_404(own.named(guest).first(), "kernel", guest).digest)
         self._picks = Counter(o.recommendation.best.kernel_id for o in found if o.recommendation)
         winner_ids = {winner.kernel_id for one in found for winner in one.winners} | {*self._picks}
         self._kernels = sorted(

@@ -1,5 +1,7 @@
 """Leads from a kernel or an operation of the catalog to the contracts that bear on it."""
 
+from urllib.parse import urlencode
+
 from django.db.models import QuerySet
 
 from api.common.parts import timestamp
@@ -21,6 +23,12 @@ def contracts_like(operation: Operation) -> list[schema.ContractReference]:
     if own := contract_of(operation):
         return [_reference(own)]
     return [_reference(one) for one in contracts_meaning(operation.family, operation.slug)]
+
+
+def grid_path(name: str, **asked: str | None) -> str:
+    """Return the address of a contract's page, with those of the parameters that have a value."""
+    query = urlencode({key: value for key, value in asked.items() if value})
+    return f"/contracts/{name}{'?' * bool(query)}{query}"
 
 
 def adapter_results(

@@ -19,6 +19,7 @@ class SettingQuery(Query):
 
 class GridQuery(SettingQuery):
     case = name_field("Keeps the cases with these values, such as `hidden=4096,dtype=bf16`.")
+    kernel = name_field("A submitted kernel to show beside the adapters, even if it wins nothing.")
     page = serializers.IntegerField(
         min_value=1,
         max_value=10**6,
@@ -72,7 +73,7 @@ class ContractList(Setting):
 
 @published_as("Kernel")
 class GridKernel(Named):
-    """An adapter, or else a submitted kernel that wins a case or is recommended for one.
+    """An adapter, or else a submitted kernel that is asked for, wins, or is recommended.
 
     `calledKernel` is the catalog's.
     """

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import transaction
 
 from api.http.errors import ApiError, refusing
+from api.http.readers import Reader, source_for
 from api.models import Account
 from catalog.models import Implementation, Operation
 from evidence.measuring import measure_jobs
@@ -21,18 +22,37 @@ from runner.spec import Entry, Json, Mode
 Files = list[tuple[str, bytes]]
 
 
-def submit(
-    account: Account, fields: Json, files: Files, problem_files: Files
-) -> tuple[Implementation, bool]:
-    """Store a revision together with its jobs, and return it with whether it is new."""
+class Accepted(NamedTuple):
+    kernel: Implementation
+    is_new: bool
+    # Whether a stored revision took another name, description or language.
+    is_corrected: bool
+    is_queued: bool
+
+
+def submit(account: Account, fields: Json, files: Files, problem_files: Files) -> Accepted:
+    """Store a revision together with its jobs."""
     with _refusing_bad_input():
         submission = _checked(account.name, fields, files, problem_files)
         with transaction.atomic():
             # One author's submissions take turns, so that each gets its own revision number.
             Account.objects.select_for_update().get(pk=account.pk)
             kernel, is_new = submissions.store(submission)
+            stated = submission.manifest
+            # An upload that leaves the description out does not erase it.
+            description = stated.description or kernel.description
+            is_corrected = submissions.correct(kernel, stated.name, description, stated.language)
+            job_count = measure_jobs.jobs_of(kernel).count()
             _queue(account, kernel, fields.get("device"))
-    return kernel, is_new
+            is_queued = measure_jobs.jobs_of(kernel).count() > job_count
+    return Accepted(kernel, is_new, is_corrected, is_queued)
+
+
+@transaction.atomic
+def correct(account: Account, kernel: Implementation, fields: Json) -> None:
+    if not source_for(Reader(account.name), kernel).is_readers_own:
+        raise ApiError(403, "NOT_YOURS", "Only the account that submitted a kernel may correct it.")
+    submissions.correct(kernel, fields["name"], fields["description"], fields["language"])
 
 
 def revision_of(author: str, fields: Json, files: Files) -> Implementation:
@@ -114,10 +134,16 @@ def _default_device(kernel: Implementation) -> str | None:
 
 
 def ask_to_measure(
-    account: Account, kernel: Implementation, device_kind: str | None, mode: Mode | None = None
+    account: Account,
+    kernel: Implementation,
+    device_kind: str | None,
+    mode: Mode | None = None,
+    gpu: str = "",
 ) -> None:
     with refusing(409, "NOT_MEASURABLE"):
-        if (device_kind or _default_device(kernel)) == "cpu":
-            measure_jobs.request_measurement(kernel, "cpu", requester=account.name, mode=mode)
+        device_kind = device_kind or ("cuda" if gpu else _default_device(kernel)) or "cuda"
+        if gpu or device_kind == "cpu":
+            wanted = measure_jobs.needs_for_gpu(gpu, device_kind)
+            measure_jobs.request_measurement(kernel, device_kind, wanted, account.name, mode)
         else:
             measure_jobs.request_on_each_model(kernel, account.name, mode)

@@ -76,8 +76,29 @@ class JobVerdict(InCohort):
     retracted: RunWithdrawal | None
 
 
+class CaseTally(TypedDict):
+    """Counts a job's results for a contract's kernel, which are one for each case and mode.
+
+    `passed` and the ranks leave out those that were `retracted`. A result is `contested` if it has
+    a rank beside a rival, and a tie for first is among the `wins`.
+    """
+
+    results: int
+    passed: int
+    retracted: int
+    contested: int
+    wins: int
+    bestRank: int | None
+    summary: str
+    # The contract's grid, with this kernel in it.
+    gridPath: str
+
+
 class SubmissionJob(FleetJob):
+    """Where `cases` sums up many runs, `run` is a failure among them, or else the first."""
+
     run: JobVerdict | None
+    cases: CaseTally | None
 
 
 @published_as("Submission")
@@ -97,7 +118,11 @@ class SubmissionDossier(TypedDict):
 
 
 class StoredSubmission(SubmissionDossier):
+    """A revision that was not `created` may have been `corrected`, or had a job `queued`."""
+
     created: bool
+    corrected: bool
+    queued: bool
 
 
 class TakenDown(TypedDict):

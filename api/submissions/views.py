@@ -11,7 +11,7 @@ from api.http import access
 from api.http.bodies import MAX_UPLOAD_BYTES
 from api.http.errors import ApiError, refusing
 from api.http.queries import OPERATION, Query, body, name_field
-from api.http.readers import reader_of, source_for
+from api.http.readers import Reader, reader_of, source_for
 from api.http.routes import route
 from api.implementations.dossier import find_implementation
 from api.models import Scope
@@ -19,8 +19,8 @@ from api.runs.dossier import find_run, run_dossier
 from api.runs.schema import RunDossier
 from api.submissions import accepting
 from api.submissions.dossier import submission_dossier
-from api.submissions.schema import Fleet, StoredSubmission, SubmissionDossier
-from api.submissions.workers import fleet_dossier
+from api.submissions.schema import Fleet, FleetJob, StoredSubmission, SubmissionDossier
+from api.submissions.workers import cancel_job, fleet_dossier, job_row
 from catalog.db.snapshot import snapshot
 from catalog.models import Implementation
 from mirror.submissions.kernels import project_slug
@@ -70,6 +70,7 @@ class MeasureBody(DeviceBody):
     mode = serializers.ChoiceField(
         MODES, required=False, help_text="By default `device`, and for a contract's kernel all."
     )
+    gpu = name_field("Such as H100. The job waits until a worker has one.")
 
 
 class SubmissionBody(DeviceBody):
@@ -86,6 +87,10 @@ class SubmissionBody(DeviceBody):
     derivedFrom = SentAncestor(required=False)
 
 
+class CancellationBody(Query):
+    """It has no fields, and may be left out."""
+
+
 class ResultBody(Query):
     implementation = serializers.CharField(max_length=300, help_text="Its slug, id or digest.")
     result = serializers.DictField(help_text="What `measure --json` or `check --json` printed.")
@@ -95,11 +100,16 @@ class ResultBody(Query):
 def submit(request: Request) -> Response:
     account = access.bearer(request, Scope.SUBMIT).account
     fields: dict[str, Any] = body(SubmissionBody, request, MAX_UPLOAD_BYTES)
-    kernel, is_new = accepting.submit(
+    kernel, is_new, is_corrected, is_queued = accepting.submit(
         account, fields, fields["files"], fields.get("problemFiles", [])
     )
     with snapshot():
-        dossier: StoredSubmission = {**_dossier(request, kernel), "created": is_new}
+        dossier: StoredSubmission = {
+            **_dossier(request, kernel),
+            "created": is_new,
+            "corrected": is_corrected,
+            "queued": is_queued,
+        }
     return Response(dossier, 201 if is_new else 200, headers={"Location": dossier["url"]})
 
 
@@ -118,7 +128,9 @@ def measure(request: Request, reference: str) -> SubmissionDossier:
     account = access.bearer(request, Scope.MEASURE).account
     kernel = find_implementation(reference)
     given = body(MeasureBody, request)
-    accepting.ask_to_measure(account, kernel, given.get("device"), given.get("mode"))
+    accepting.ask_to_measure(
+        account, kernel, given.get("device"), given.get("mode"), given.get("gpu", "")
+    )
     with snapshot():
         return _dossier(request, kernel)
 
@@ -145,6 +157,18 @@ def results(request: Request) -> Response:
 @route("workers", "The workers and the queue")
 def workers(request: Request) -> Fleet:
     return fleet_dossier()
+
+
+@route(
+    "jobs/<str:reference>/cancellation",
+    "Cancel a job",
+    body=CancellationBody,
+    scope="submit or measure or moderate",
+)
+def cancellation(request: Request, reference: str) -> FleetJob:
+    token = access.bearer(request, Scope.SUBMIT, Scope.MEASURE, Scope.MODERATE)
+    reader = Reader(token.account.name, is_operator=Scope.MODERATE in token.scopes)
+    return job_row(cancel_job(reader, reference))
 
 
 def _dossier(request: Request, kernel: Implementation) -> SubmissionDossier:

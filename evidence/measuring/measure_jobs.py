@@ -10,11 +10,11 @@ from pathlib import Path
 
 from django.conf import settings
 
-from catalog.contracts import StoredContract, adapters_calling
+from catalog.contracts import StoredContract, adapters_calling, contract_of
 from catalog.db.prepared import prepared
-from catalog.hardware import card_key
+from catalog.hardware import CARDS, card_key, common_name
 from catalog.identity import slug_of
-from catalog.models import Implementation
+from catalog.models import Hardware, Implementation
 from catalog.source import Source
 from contests.environments import made_environments
 from contests.runners import Runners
@@ -25,7 +25,7 @@ from evidence.models import Run
 from jobs import fleet, queues
 from jobs.leases import Lease
 from jobs.models import Job, JobQuerySet
-from jobs.needs import Needs
+from jobs.needs import Needs, model_of
 from kernelproof.client.identity import json_digest
 from runner.client import Runner
 from runner.errors import InputError
@@ -125,16 +125,17 @@ def request_bench(
     cases: list[Json],
     modes: Sequence[Mode],
     device_kind: str,
-    model: str | None = None,
+    wanted: Needs | None = None,
     requester: str = "",
 ) -> Job:
     """Queue one job in which every adapter runs the cases that it supports."""
     asked = contract.cases(cases)
     rivals = [a.digest for a in contract.adapters if any(map(a.supports, asked))]
-    needs = Needs(packages=bench_jobs.packages_of(rivals)) | (Needs(model=model) if model else {})
+    needs = Needs(packages=bench_jobs.packages_of(rivals)) | (wanted or Needs())
     ordered = [mode for mode in MODES if mode in modes]
     payload = bench_jobs.BenchPayload(kernels=rivals, cases=cases, modes=ordered)
-    subject = f"{bench_jobs.JOB_KIND} {contract.name} {json_digest(cases)[-12:]}"
+    # Each account has a job of its own, so that none can cancel what another waits for.
+    subject = _bench_subject(contract) + json_digest([cases, requester])[-12:]
     queue = fleet.device_queue(device_kind)
     return queues.enqueue(bench_jobs.JOB_KIND, queue, subject, {**payload}, needs, requester)
 
@@ -144,7 +145,7 @@ def repeat_inconclusive(implementation: Implementation, device_kind: str | None)
     jobs = jobs_of(implementation).exclude(state=Job.State.FAILED)
     if device_kind:
         jobs = jobs.filter(queue=fleet.device_queue(device_kind))
-    latest = {(job.queue, job.needs.get("model")): job for job in jobs}
+    latest = {(job.queue, model_of(job.needs)): job for job in jobs}
     for run in Run.objects.filter(job__in=latest.values()).select_related("job", "standing"):
         if run.is_inconclusive and (job := run.job):
             queues.repeat(job)
@@ -161,6 +162,37 @@ def live_model(name: str, device_kind: str) -> str:
             f"{name!r} must name one of the live models: {', '.join(models) or 'none'}."
         )
     return name if name in models else meant[0]
+
+
+def needs_for_gpu(name: str, device_kind: str) -> Needs:
+    """Return what keeps a job to a live model, or has it wait for a known card that is not here."""
+    if not name:
+        return Needs()
+    try:
+        return Needs(model=live_model(name, device_kind))
+    except InputError as error:
+        cards = known_cards() if device_kind == "cuda" else []
+        if card := next((one for one in cards if card_key(one) == card_key(name)), None):
+            return Needs(card=card)
+        waits = f" A job can also wait for: {', '.join(cards)}." if cards else ""
+        raise InputError(f"{error}{waits}") from None
+
+
+def known_cards() -> list[str]:
+    """Return the GPUs that our runner could measure on, each under one name."""
+    stored = Hardware.objects.filter(vendor="nvidia").values_list("model", flat=True)
+    names = [*(name for name in CARDS if name.startswith("NVIDIA")), *map(common_name, stored)]
+    return sorted({card_key(name): name for name in reversed(names)}.values())
+
+
+def benches_of(contract: StoredContract) -> JobQuerySet:
+    return Job.objects.filter(subject__startswith=_bench_subject(contract)).order_by("created_at")
+
+
+def benched_contract(job: Job) -> str | None:
+    """Return the name of the contract, for a job that `request_bench` queued."""
+    verb, *names = job.subject.split()
+    return names[0] if verb == bench_jobs.JOB_KIND else None
 
 
 def jobs_of(implementation: Implementation) -> JobQuerySet:
@@ -218,11 +250,19 @@ def needs_on(device_kind: str, source: Source) -> Needs:
     implementation = source.implementation
     if packages := bench_jobs.packages_of(bench_jobs.rivals_for(implementation)):
         return Needs(packages=packages)
-    return needs_of(implementation, source.for_runner()) if device_kind == "cuda" else Needs()
+    needs = needs_of(implementation, source.for_runner()) if device_kind == "cuda" else Needs()
+    if contract := contract_of(implementation.operation):
+        # Its rivals may be measured in the same job.
+        needs["packages"] = bench_jobs.packages_of([one.digest for one in contract.adapters])
+    return needs
 
 
 def _subject(implementation: Implementation) -> str:
     return f"{JOB_KIND} {implementation.slug}"
+
+
+def _bench_subject(contract: StoredContract) -> str:
+    return f"{bench_jobs.JOB_KIND} {contract.name} "
 
 
 def runner_python() -> str:

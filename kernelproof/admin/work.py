@@ -92,7 +92,7 @@ class JobAdmin(NoEditAdmin):
 
     @admin.display(description="State", ordering="state")
     def progress(self, job: Job) -> str:
-        return "cancelled" if job.error == queues.CANCELLED else job.state
+        return "cancelled" if queues.is_cancelled(job) else job.state
 
     @admin.action(description="Cancel the selected jobs")
     def cancel(self, request: HttpRequest, jobs: JobQuerySet) -> None:

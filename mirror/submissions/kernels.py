@@ -10,6 +10,7 @@ from catalog import models
 from catalog.identity import distinct_slug, identity_of, manifest, slug_of
 from evidence.measuring.recording import SUBMISSIONS_SLUG
 from evidence.measuring.requirements import SUBMISSIONS_KIND
+from evidence.refresh import refresh
 from jobs.locks import Lock
 from mirror.publish.publishing import publish
 from mirror.publish.records import Link, Record, file_records, with_terms
@@ -56,6 +57,16 @@ def store(submission: SubmittedKernel) -> tuple[models.Implementation, bool]:
     if report.skips:
         raise InputError(report.skips[0].reason)
     return known.get(), found is None
+
+
+def correct(kernel: models.Implementation, name: str, description: str, language: str) -> bool:
+    """Change what is no part of a revision's identity, and say whether it differed."""
+    stated = {"name": f"{name} {kernel.revision}", "description": description, "language": language}
+    if not models.Implementation.objects.filter(pk=kernel.pk).exclude(**stated).update(**stated):
+        return False
+    kernel.refresh_from_db()
+    refresh(operation_ids=[kernel.operation_id])
+    return True
 
 
 def revision_of(submission: SubmittedKernel) -> models.Implementation:

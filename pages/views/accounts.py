@@ -1,4 +1,4 @@
-"""Signs people in, tells who sent a form, and shows an account its submissions and tokens."""
+"""Signs people in, tells who sent a form, and shows each account its kernels, jobs and tokens."""
 
 from typing import Any
 
@@ -17,6 +17,7 @@ from django.utils.decorators import method_decorator
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
+from api.benches.dossier import listed_jobs
 from api.http import access
 from api.http.clients import client_of
 from api.http.errors import ApiError
@@ -25,6 +26,7 @@ from api.models import Account, Scope, Token
 from api.submissions.dossier import submission_dossier
 from catalog.models import Implementation
 from catalog.source import Source
+from jobs.models import Job
 from mirror.submissions.kernels import project_slug
 from pages.rendering import error_page, showing_errors, takes_a_form
 
@@ -91,10 +93,13 @@ def account_page(request: HttpRequest) -> HttpResponse:
     own = Implementation.objects.filter(project__slug=project_slug(account.name))
     newest_first = own.select_related("operation", "terms").order_by("-pk")
     page = Paginator(newest_first, SUBMISSIONS_PER_PAGE).get_page(request.GET.get("page"))
+    asked = Job.objects.filter(requester=account.name).order_by("-created_at")
+    jobs = [*asked.unfinished(), *asked.exclude(finished_at=None)[:SUBMISSIONS_PER_PAGE]]
     context = {
         "form": form,
         "page": page,
         "submissions": [submission_dossier(Source.of(kernel)) for kernel in page],
+        "jobs": listed_jobs(jobs),
         "tokens": Token.live().filter(account=account).order_by("pk"),
     }
     return render(request, "account.html", context, status=400 if form.errors else 200)

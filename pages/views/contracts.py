@@ -1,26 +1,35 @@
 """Serves the contracts, the form that asks for a new shape, and the page that follows its job."""
 
+from operator import itemgetter
+
 from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import path
 
 from api.benches.accepting import ask_to_bench
-from api.benches.dossier import bench_dossier, find_bench
+from api.benches.dossier import bench_dossier, find_bench, listed_jobs
 from api.contracts.dossier import contract_dossier, find_contract
+from api.contracts.links import grid_path
 from api.contracts.listing import contract_listing
 from api.contracts.schema import GridQuery, SettingQuery
 from api.http.queries import parameters
 from api.http.readers import reader_of
 from api.models import Account, Scope
+from api.submissions.workers import may_cancel
 from catalog.contracts import StoredContract
+from contests.contract import case_text
 from contests.limits import MAX_CASE_BYTES, MAX_CASE_FLOPS
+from evidence.measuring.measure_jobs import benches_of
 from pages.contract_grid import grid_of
+from pages.forms import chosen_place, place_field
 from pages.links import json_of
 from pages.rendering import Context, page, takes_a_form
 from pages.reported_times import reported_of
 from pages.views.submitting import form_page, is_under_way
 from runner.spec import Json
+
+MAX_LISTED_JOBS = 20
 
 
 class ShapeForm(forms.Form):
@@ -35,8 +44,8 @@ class ShapeForm(forms.Form):
             )
         dtypes = [(one, one) for one in contract.dtypes]
         self.fields["dtype"] = forms.ChoiceField(label="dtype", choices=dtypes)
-        self.fields["device"] = forms.ChoiceField(
-            label="Measure on", choices=[("cuda", "a GPU"), ("cpu", "a CPU")]
+        self.fields["device"] = place_field(
+            {"cuda": "any GPU", "cpu": "a CPU"}, request.GET.get("hardware", "")
         )
 
 
@@ -45,7 +54,7 @@ def contracts(request: HttpRequest) -> Context:
     return contract_listing(**parameters(SettingQuery, request))
 
 
-@page("contracts/<str:name>", "contract.html", cached=True)
+@page("contracts/<str:name>", "contract.html", cached=True, no_store_if=itemgetter("jobs"))
 def contract(request: HttpRequest, name: str) -> Context:
     found = find_contract(name)
     asked: Json = {"page": 1} | parameters(GridQuery, request)
@@ -56,6 +65,7 @@ def contract(request: HttpRequest, name: str) -> Context:
         "reported": reported_of(request, found, dossier),
         "input_dtypes": found.input_dtypes,
         "asked": asked,
+        "jobs": listed_jobs(benches_of(found).unfinished()[:MAX_LISTED_JOBS]),
     }
 
 
@@ -65,7 +75,8 @@ def shape_page(request: HttpRequest, name: str) -> HttpResponse:
     found = find_contract(name)
 
     def accept(account: Account, given: Json) -> HttpResponse:
-        job = ask_to_bench(account, found, [found.complete(given)], [], given["device"])
+        place = chosen_place(given["device"] or "cuda")
+        job = ask_to_bench(account, found, [found.complete(given)], [], *place)
         return redirect("bench", job.pk)
 
     form = ShapeForm(request, found)
@@ -75,13 +86,23 @@ def shape_page(request: HttpRequest, name: str) -> HttpResponse:
 
 @page("benches/<str:reference>", "bench.html", reload_if=is_under_way)
 def bench(request: HttpRequest, reference: str) -> Context:
-    dossier = bench_dossier(find_bench(reference), reader_of(request))
-    dtypes = dossier["inputDtypes"]
+    job, reader = find_bench(reference), reader_of(request)
+    dossier = bench_dossier(job, reader)
+    dtypes, cases = dossier["inputDtypes"], dossier["cases"]
+    setting = {
+        "hardware": dossier["hardware"],
+        "mode": dossier["modes"][0],
+        "case": case_text(cases[0]) if len(cases) == 1 else None,
+        "kernel": next((run["kernel"] for run in dossier["runs"] if not run["library"]), None),
+    }
     return {
         **dossier,
         "runs": [{**run, "input_dtypes": dtypes[run["contract"]]} for run in dossier["runs"]],
         "input_dtypes": next(iter(dtypes.values()), []),
         "json_url": json_of(request.path),
+        "grids": {name: grid_path(name, **setting) for name in dossier["contracts"]}.items(),
+        "job": dossier,
+        "may_cancel": may_cancel(reader, job),
     }
 
 

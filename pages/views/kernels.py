@@ -7,12 +7,13 @@ from django.shortcuts import redirect
 from rest_framework import serializers
 
 from api.common.parts import named
+from api.contracts.links import grid_path
 from api.diffs.dossier import diff_dossier
 from api.edge_cases.dossier import edge_case_dossier
 from api.edge_cases.schema import EdgeCaseQuery
 from api.http.links import path_of
 from api.http.queries import Query, api_url, name_field, parameters, site_url
-from api.http.readers import reader_of
+from api.http.readers import reader_of, source_for
 from api.implementations.dossier import (
     find_implementation,
     has_pending_jobs,
@@ -21,7 +22,7 @@ from api.implementations.dossier import (
 from api.implementations.listing import implementation_listing
 from api.implementations.source_code import served_file, source_code
 from api.search.rows import vendor_command
-from catalog.contracts import is_contract
+from catalog.contracts import KEY_PREFIX, is_contract
 from catalog.models import Implementation
 from catalog.source import Source, is_served
 from pages.diffs import MAX_SHOWN_LINES, shown_files
@@ -65,6 +66,12 @@ def implementation(request: HttpRequest, reference: str) -> Context:
         "vendor_command": vendor_command(kernel, api_url(request)),
         "json_url": path_of("api:implementation", kernel.slug) + "?include=source",
     }
+    if reader := reader_of(request):
+        context["is_own"] = source_for(reader, kernel).is_readers_own
+    if is_contract(kernel.operation) and dossier["bestResults"] and not dossier["adapters"]:
+        name = kernel.operation.problem_key.removeprefix(KEY_PREFIX)
+        hardware = dossier["bestResults"][0]["hardware"]["model"]
+        context["grid_path"] = grid_path(name, hardware=hardware, kernel=kernel.slug)
     if code := dossier["sourceCode"]:
         source = Source.of(kernel)
         context |= _listing(source, source.main_path)

@@ -1,4 +1,4 @@
-"""Serves the forms that submit or measure a kernel, and the page that follows its jobs."""
+"""Serves the forms that submit, correct or measure a kernel, and the page of its jobs."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,11 +14,13 @@ from api.http.errors import ApiError
 from api.http.readers import reader_of, source_for
 from api.implementations.dossier import find_implementation
 from api.models import Account, Scope
-from api.submissions.accepting import ask_to_measure, revision_of, submit
+from api.submissions.accepting import ask_to_measure, correct, revision_of, submit
 from api.submissions.dossier import submission_dossier
-from pages.forms import MeasureForm, SubmitForm
+from api.submissions.workers import cancel_job, job_row, may_cancel
+from evidence.measuring.measure_jobs import pending_jobs
+from pages.forms import CorrectionForm, MeasureForm, SubmitForm, chosen_place
 from pages.links import json_of
-from pages.rendering import Context, page, takes_a_form
+from pages.rendering import Context, page, showing_errors, takes_a_form
 from pages.views.accounts import writer
 from runner.spec import Json
 
@@ -26,8 +28,10 @@ from runner.spec import Json
 @takes_a_form
 def submit_page(request: HttpRequest) -> HttpResponse:
     def accept(account: Account, fields: Json) -> HttpResponse:
-        kernel, is_new = submit(account, fields, fields["files"], [])
-        return redirect(reverse("submission", args=[kernel.slug]) + "?unchanged" * (not is_new))
+        kernel, is_new, is_corrected, is_queued = submit(account, fields, fields["files"], [])
+        facts = ["same", *["corrected"] * is_corrected, *["queued"] * is_queued]
+        query = "" if is_new else f"?{'&'.join(facts)}"
+        return redirect(reverse("submission", args=[kernel.slug]) + query)
 
     form = SubmitForm(request.POST or None, request.FILES or None, initial=request.GET.dict())
     form.offer_operations()
@@ -53,24 +57,52 @@ def forecast(request: HttpRequest) -> HttpResponse:
 @takes_a_form
 def measure_page(request: HttpRequest, reference: str) -> HttpResponse:
     """Serve the form that asks for a measurement. The kernel's page is cached, so cannot."""
-    kernel, form = find_implementation(reference), MeasureForm(request.POST or None)
+    kernel = find_implementation(reference)
+    form = MeasureForm(request.POST or None, request.GET.get("hardware", ""))
 
     def accept(account: Account, given: Json) -> HttpResponse:
-        ask_to_measure(account, kernel, given["device"], given["mode"] or None)
+        device_kind, gpu = chosen_place(given["device"])
+        ask_to_measure(account, kernel, device_kind, given["mode"] or None, gpu)
         return redirect("submission", kernel.slug)
 
     return form_page(request, "measure.html", form, Scope.MEASURE, accept, kernel=kernel)
 
 
+@takes_a_form
+def correction_page(request: HttpRequest, reference: str) -> HttpResponse:
+    kernel = find_implementation(reference)
+
+    def accept(account: Account, given: Json) -> HttpResponse:
+        correct(account, kernel, given)
+        return redirect("implementation", kernel.slug)
+
+    form = CorrectionForm(request.POST or None, kernel)
+    return form_page(request, "correction.html", form, Scope.SUBMIT, accept, kernel=kernel)
+
+
+@require_POST
+@showing_errors
+def cancel(request: HttpRequest, reference: str) -> HttpResponse:
+    row = job_row(cancel_job(reader_of(request), reference))
+    if row["implementation"]:
+        return redirect("submission", row["implementation"])
+    return redirect("bench", row["id"]) if row["kind"] == "bench" else redirect("workers")
+
+
 def is_under_way(job: Context) -> bool:
-    return job["state"] in ("queued", "running") and not job.get("waiting")
+    return job["state"] in ("queued", "running", "waiting")
 
 
 @page("submissions/<str:reference>", "submission.html", reload_if=is_under_way)
 def submission(request: HttpRequest, reference: str) -> Context:
-    dossier = submission_dossier(source_for(reader_of(request), find_implementation(reference)))
-    more = {"json_url": json_of(request.path), "is_unchanged": "unchanged" in request.GET}
-    return {**dossier, **more}
+    reader, kernel = reader_of(request), find_implementation(reference)
+    source = source_for(reader, kernel)
+    return {
+        **submission_dossier(source),
+        "json_url": json_of(request.path),
+        "is_own": source.is_readers_own,
+        "cancellable": [str(job.pk) for job in pending_jobs(kernel) if may_cancel(reader, job)],
+    }
 
 
 def form_page(
@@ -87,7 +119,11 @@ def form_page(
             return accept(writer(request, scope), form.cleaned_data)
         status = 400 if form.errors else 200
     except ApiError as error:
-        is_of_token = error.status in (401, 403) and not request.user.is_authenticated
+        is_of_token = (
+            error.code != "NOT_YOURS"
+            and error.status in (401, 403)
+            and not request.user.is_authenticated
+        )
         status, context["token_error" if is_of_token else "error"] = error.status, error
     return render(request, template, {"form": form, **context}, status=status)
 
@@ -96,4 +132,6 @@ urlpatterns = [
     path("submit", submit_page, name="submit"),
     path("submit/forecast", forecast, name="forecast"),
     path("implementations/<str:reference>/measure", measure_page, name="measure"),
+    path("implementations/<str:reference>/correct", correction_page, name="correction"),
+    path("jobs/<str:reference>/cancel", cancel, name="cancel"),
 ]

@@ -149,6 +149,7 @@ def test_schemathesis_finds_no_fault_and_reaches_every_route(site, tmp_path):
         "operations/": {"reference": "starter-rmsnorm"},
         "contracts/": {"name": "rmsnorm"},
         "benches/": {"reference": bench},
+        "jobs/": {"reference": bench},
         "projects/": {"reference": "team"},
         "runs/": {"reference": id_of("second")},
         "hardware/": {"slug": "nvidia-b200"},

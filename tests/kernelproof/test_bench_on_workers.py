@@ -77,10 +77,12 @@ def test_a_kernel_that_is_submitted_for_a_contract_is_judged_on_its_cases(
     assert (job["kind"], job["run"]["status"]) == ("bench", "incorrect_numerical")
     assert job["run"]["reason"].startswith("On the edge case") == (stored == "passed")
     bench = client.get(f"/api/v1/benches/{job['id']}").json()
-    runs = bench["runs"]
+    runs = [run for run in bench["runs"] if run["library"] is None]
     assert {run["result"]["status"] for run in runs} == {stored}
-    assert {(row["status"], row["rank"]) for row in bench_rows(bench)} == {
-        ("incorrect_numerical", None)
+    verdicts = {(row["library"], row["status"], row["rank"]) for row in bench_rows(bench)}
+    assert {one for one in verdicts if one[1] != "unsupported"} == {
+        (None, "incorrect_numerical", None),
+        ("pytorch", "passed", 1),
     }
     assert any(one["required"] and one["outcome"] == "wrong" for one in bench_edge_rows(bench))
     page = client.get(f"/benches/{job['id']}").text

@@ -77,7 +77,7 @@ def test_every_link_leads_somewhere_and_strangers_text_stays_text(load, client):
     reached = {resolve(address.partition("?")[0]).url_name for address in pages}
     named = {route.name for route in urlpatterns if "skill" not in (route.name or "")}
     unlinked = {"cohort", "for-agents", "logout", "measure", "submission"}
-    for_accounts = {"account", "password", "revoke-token", "forecast"}
+    for_accounts = {"account", "password", "revoke-token", "forecast", "cancel", "correction"}
     for_contracts = {"contract", "shape", "bench", "edge-case"}
     for_profiles = {"profiles", "ask-for-profile"}
     assert named - reached == unlinked | for_accounts | for_contracts | for_profiles

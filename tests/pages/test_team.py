@@ -92,7 +92,7 @@ def test_an_author_on_a_phone_submits_revises_and_reads_their_own_errors(site, b
     assert page.locator(".source").first.text_content() == FAST_SOURCE.decode()
 
     fill_in(page, FAST_SOURCE, name="renamed")
-    expect(page.get_by_role("status")).to_contain_text("This changes nothing: mine v1")
+    expect(page.get_by_role("status")).to_contain_text("This is no new revision: mine v1")
     submit_and_wait(page)
     expect(page.get_by_role("status")).to_contain_text("changed nothing")
 

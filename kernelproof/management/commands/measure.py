@@ -16,7 +16,6 @@ from catalog.models import Implementation
 from evidence.measuring import bench_jobs, measure_jobs
 from evidence.units import format_duration
 from jobs.models import Job
-from jobs.needs import Needs
 from kernelproof.home import prepare_home
 from kernelproof.management import base
 from mirror.readers.kernel_folder import read_local
@@ -39,7 +38,9 @@ class Command(base.Command):
         )
         base.add_case_argument(parser)
         parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-        parser.add_argument("--gpu", metavar="MODEL", help="A live worker's model. Default: any.")
+        parser.add_argument(
+            "--gpu", metavar="MODEL", help="The GPU to run on, or wait for. Default: any."
+        )
         parser.add_argument(
             "--mode", choices=MODES, help="Default: device, and for a contract's kernel all."
         )
@@ -69,8 +70,7 @@ class Command(base.Command):
         else:
             prepare_home()
             kernel, device_kind = _find(options["target"]), options["device"]
-            model = options["gpu"] and measure_jobs.live_model(options["gpu"], device_kind)
-            wanted = Needs(model=model) if model else None
+            wanted = measure_jobs.needs_for_gpu(options["gpu"], device_kind)
             job = measure_jobs.request_measurement(
                 kernel, device_kind, wanted, mode=options["mode"]
             )
@@ -97,8 +97,8 @@ class Command(base.Command):
         """A contract's kernel has a verdict for each case and mode. Any failure stands for all."""
         bench = bench_dossier(job)
         rows, edges = bench_rows(bench), bench_edge_rows(bench)
-        # A kernel that cannot be captured is right all the same.
-        failed = next((r for r in rows if r["status"] not in ("passed", "not_capturable")), None)
+        own = (row for row in rows if row["kernel"] in bench["kernels"])
+        failed = next((row for row in own if row["status"] not in bench_jobs.RIGHT_STATUSES), None)
         verdict = {key: failed[key] for key in ("status", "reason")} if failed else {}
         document = {"status": "passed", "reason": None, **verdict, "device": bench["hardware"]}
         self.report(

@@ -47,6 +47,8 @@ class Command(base.Command):
             progress = convert(answer, Progress, api.public_url)
             slug = progress.implementation["slug"]
             lines = _introduction(progress, is_new=bool(answer.get("created")))
+            if answer.get("corrected"):
+                lines.append("It took the name, description and language that you sent.")
             self.progress.show(f"The server has it as {slug}.")
             if result:
                 run = api.post_json(Json, {"implementation": slug, "result": result}, "results")
@@ -58,8 +60,10 @@ class Command(base.Command):
                 answer |= api.get_json(Json, "submissions", progress.id)
                 progress = convert(answer, Progress, api.public_url)
             changes = time_changes(api, progress) if progress.state == "done" else []
-            page = f"{api.public_url.removesuffix('/api/v1')}/submissions/{slug}"
-        lines += [*map(job_line, progress.jobs), *map(change_line, changes), page]
+        site_url = api.public_url.removesuffix("/api/v1")
+        grids = {job["cases"]["gridPath"]: None for job in progress.jobs if job.get("cases")}
+        pages = [site_url + path for path in (*grids, f"/submissions/{slug}")]
+        lines += [*map(job_line, progress.jobs), *map(change_line, changes), *pages]
         self.report({**answer, "timeChanges": changes}, lines)
         # A job that was asked for again stands for the one before it.
         for job in {(job["device"], job["model"]): job for job in progress.jobs}.values():
