@@ -39,7 +39,10 @@ class Quantization:
         self._deadline, self._roots, self.cache = Deadline(), roots, PLAIN
         self._methods: list[tuple[str, list[Rule]]] = []
         self._known: dict[object, Format] = {}
+        # Experts that the settings do not tell apart by their numbers are all like the first.
+        self._numbers = {0}
         for method, settings, stated in read_settings(document):
+            self._numbers.update(map(int, re.findall(r"\d{1,4}", str(stated))))
             with self._deadline:
                 rules = _Reader(settings, stated, self._deadline).rules(method)
             if any(format != PLAIN for _, format in rules):
@@ -56,7 +59,8 @@ class Quantization:
         if not self._methods:
             return PLAIN
         if (key := (*modules, experts)) not in self._known:
-            names = (name.format(expert) for expert in range(experts) for name in modules)
+            numbers = sorted(number for number in self._numbers if number < experts)
+            names = (name.format(number) for number in numbers for name in modules)
             with self._deadline:
                 quantized = (one for one in map(self._format, names) if one != PLAIN)
                 self._known[key] = next(quantized, PLAIN)

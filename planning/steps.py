@@ -94,23 +94,21 @@ class Step:
         self._weights: Counter[Format] = Counter()
         self._cache: Counter[Format] = Counter()
         self._notes = {"The lookups of embeddings and rotary angles": None}
-        # Rows are ordered by their block's place in its layer, its kind, and their place in it.
-        self._rows: dict[str, tuple[tuple[float, int, int], Call]] = {}
-        self._kinds: dict[type, int] = {}
-        self._order: tuple[float, int, int] = (-1, 0, 0)
-        self._layer = ""
+        self._rows: dict[str, Call] = {}
+        # A role that a later layer brings goes after the one that it follows there.
+        self._roles: list[str] = []
+        self._next_place, self._layer = 0, ""
 
         self.norm("First norm", model.hidden)
         for number, blocks in enumerate(model.blocks_by_layer):
             self._layer = f"layers.{number}."
-            for place, block in enumerate(blocks):
-                self._order = (place, self._kinds.setdefault(type(block), len(self._kinds)), 0)
+            for block in blocks:
                 block.add_to(self)
-        self._layer, self._order = "", (math.inf, 0, 0)
+        self._next_place, self._layer = len(self._roles), ""
         self._add_head()
         if serving.ep > 1 and not self.has_experts:
             raise SplitError("ep", "The model has no experts to divide among GPUs.")
-        self.calls = [call for _, call in sorted(self._rows.values(), key=lambda row: row[0])]
+        self.calls = sorted(self._rows.values(), key=lambda call: self._roles.index(call.role))
 
     @property
     def left_out(self) -> list[str]:
@@ -148,12 +146,11 @@ class Step:
         dtype = dtype or self.serving.dtype
         read = self._bytes(weights, format), self._bytes(cached, format)
         call = Call(role, operation, sizes, dtype, 1, unknown, format.label, *read)
-        self._order = (*self._order[:2], self._order[2] + 1)
-        order, same = self._rows.get(key := repr(call), (self._order, None))
-        self._rows[key] = (
-            order,
-            replace(call, calls_per_step=same.calls_per_step + 1) if same else call,
-        )
+        if role not in self._roles:
+            self._roles.insert(self._next_place, role)
+        self._next_place = self._roles.index(role) + 1
+        same = self._rows.get(key := repr(call))
+        self._rows[key] = replace(call, calls_per_step=same.calls_per_step + 1) if same else call
         if len(self._rows) > MAX_ROWS:
             raise InputError(f"The model's layers make more than {MAX_ROWS} different calls.")
 

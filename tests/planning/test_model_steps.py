@@ -15,6 +15,13 @@ def case_of(call):
     return call.case_in(performers(call)[0])
 
 
+def is_a_default_case(call):
+    return any(
+        one.complete(call.case_in(one)) in map(one.complete, one.default_cases)
+        for one in performers(call)
+    )
+
+
 def cases(found):
     described = [call for call in found.calls if not call.unknown and performers(call)]
     return {call.role: (call.calls_per_step, *case_of(call).values()) for call in described}
@@ -28,7 +35,7 @@ def test_the_default_cases_leave_no_gap_in_a_shipped_model(model):
         step(model.config, tp=model.tp, phase="prefill", context=8192),
     ]
     calls = [call for one in steps for call in one.calls]
-    assert [call for call in calls if case_of(call) not in performers(call)[0].default_cases] == []
+    assert [call for call in calls if not is_a_default_case(call)] == []
     assert not any(call.unknown for call in calls)
 
 
