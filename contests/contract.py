@@ -149,7 +149,7 @@ class Reported(Part, frozen=True, forbid_unknown_fields=True):
     # The column of each axis that is not named like it.
     axes: dict[str, str] = {}
     # What other columns must hold for a row to count, and for its inputs to be like ours.
-    where: dict[str, str | int] = {}
+    where: dict[str, str | int | list[str]] = {}
     alike: dict[str, str | int] = {}
     # By the table's name for a kernel: our adapter that calls it, or its lineage in the catalog.
     adapted: dict[str, str] = {}

@@ -44,6 +44,21 @@ names:
   - "*gdn-prefill-*"
   - "*-chunk-gated-delta-rule"
   - "*-recurrent-gated-delta-rule"
+reported:
+  table: gdn_perf
+  format: bfloat16
+  axes: {batch: batch_size, tokens: seq_len, k_heads: num_k_heads, v_heads: num_v_heads, head_dim: head_k_dim}
+  where:
+    kernel_source:
+      - chunk_gated_delta_rule
+      - chunk_gated_delta_rule_flashinfer
+      - fused_recurrent_gated_delta_rule
+      - fused_recurrent_gated_delta_rule_packed_decode
+  adapted: {chunk_gated_delta_rule_flashinfer: flashinfer}
+  differences:
+    - The time may include computing `g` and `beta`, and giving queries and keys a length of 1.
+    - The table does not state the dtype of the state.
+    - Its rows for the convolution before the rule are left out.
 adapters:
   pytorch:
     library: pytorch

@@ -11,8 +11,8 @@ axes:
   batch: Sequences.
   context: Cached tokens in each sequence.
   q_heads: Query heads.
-  latent_dim: Elements in the part of a cached row that is both key and value.
-  rope_dim: Elements in its rotated part, which comes last.
+  latent_dim: {meaning: Elements in the part of a cached row that is both key and value., default: 512}
+  rope_dim: {meaning: Elements in the rotated part that follows it., default: 64}
   page_size: {meaning: Tokens in a page., default: 64}
 performs: {operation: latent_decode_attention}
 inputs:
@@ -33,25 +33,32 @@ bytes: batch * ((context + q_heads) * (latent_dim + rope_dim) + q_heads * latent
 flops: 2 * batch * context * q_heads * (2 * latent_dim + rope_dim)
 tests:
   # Libraries take only DeepSeek's widths.
-  - {batch: 3, context: 37, q_heads: 16, latent_dim: 512, rope_dim: 64}
-  - {batch: 2, context: 1001, q_heads: 16, latent_dim: 512, rope_dim: 64}
+  - {batch: 3, context: 37, q_heads: 16}
+  - {batch: 2, context: 1001, q_heads: 16}
 cases:
   # DeepSeek-V3 on 8 GPUs
-  - {batch: 1, context: 2048, q_heads: 16, latent_dim: 512, rope_dim: 64}
-  - {batch: 64, context: 2048, q_heads: 16, latent_dim: 512, rope_dim: 64}
-  - {batch: 8, context: 2048, q_heads: 16, latent_dim: 512, rope_dim: 64, modes: [graph]}
-  - {batch: 256, context: 2048, q_heads: 16, latent_dim: 512, rope_dim: 64, modes: [graph]}
+  - {batch: 1, context: 2048, q_heads: 16}
+  - {batch: 64, context: 2048, q_heads: 16}
+  - {batch: 8, context: 2048, q_heads: 16, modes: [graph]}
+  - {batch: 256, context: 2048, q_heads: 16, modes: [graph]}
   # The same with all heads on each GPU, as under data-parallel attention
-  - {batch: 64, context: 2048, q_heads: 128, latent_dim: 512, rope_dim: 64, modes: [graph]}
+  - {batch: 64, context: 2048, q_heads: 128, modes: [graph]}
 families: [mla-paged, mla-paged-attention, attention]
 names:
   - "*mla-paged-decode-*"
   - "*-decode-mla-kv-paged"
   - "*batchmlapagedattentionwrapper-run"
+reported:
+  table: generation_mla_perf
+  format: bfloat16
+  axes: {batch: batch_size, q_heads: num_heads}
+  differences:
+    - The tables state neither the widths nor `page_size`. They are shown at DeepSeek-V3's and 64.
+    - They time an engine's attention layer, which may also write the new token into the cache.
 adapters:
   pytorch:
     library: pytorch
-    title: Indexing and SDPA
+    title: A gather and SDPA
     calls: torch.nn.functional.scaled_dot_product_attention
     cpu: true
   flashmla:

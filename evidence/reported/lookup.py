@@ -200,7 +200,10 @@ class ReportedTimes:
         """Return the values that columns must have, or None if no row can match."""
         if self.claim is None or not self._tables or missing_extra():
             return None
-        wanted = {column: [value] for column, value in self.claim.where.items()}
+        wanted: dict[str, list[Any]] = {
+            column: value if isinstance(value, list) else [value]
+            for column, value in self.claim.where.items()
+        }
         if number_format != "all":
             wanted["format"] = [number_format or self.claim.format]
         fixed = self._case({})

@@ -4,7 +4,7 @@ import pytest
 
 from mirror.contracts import load_contracts
 from tests.helpers.contracts import copy_contract
-from tests.helpers.reported_tables import write_package
+from tests.helpers.reported_tables import write_package, write_table
 
 
 @pytest.fixture
@@ -59,3 +59,20 @@ def test_pages_show_reported_times_and_count_their_rows(search, client):
     assert "10 reported rows" in client.get("/sources").text
     page = client.get("/hardware/nvidia-b200").text
     assert "<b>9</b> reported rows" in page and link in page
+
+
+def test_a_claim_takes_several_kernels_of_a_table_and_leaves_the_rest(
+    db, client, command, tmp_path
+):
+    copy_contract(tmp_path / "contracts", "gated-delta-rule")
+    load_contracts(tmp_path / "contracts")
+    heads = {"num_k_heads": 16, "num_v_heads": 32, "head_k_dim": 128}
+    rules = ["chunk_gated_delta_rule", "fused_recurrent_gated_delta_rule"]
+    rows = [
+        {"kernel_source": kernel, "batch_size": 1, "seq_len": 1, **heads, "latency": 0.01}
+        for kernel in (*rules, "causal_conv1d_fn")
+    ]
+    write_table(tmp_path / "package", "gdn_perf", rows)
+    command("import", "aiconfigurator", tmp_path / "package")
+    answer = client.get("/api/v1/contracts/gated-delta-rule/reported", {"hardware": "B200"}).json()
+    assert sorted(row["kernel"] for row in answer["results"]) == rules

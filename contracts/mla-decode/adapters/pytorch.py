@@ -4,9 +4,13 @@ import torch.nn.functional as F
 
 
 def run(q, cache, page_table, lengths, scale, latent_dim):
+    page_size = cache.shape[1]
+    positions = torch.arange(page_table.shape[1] * page_size, device=q.device)
+    used = positions < lengths[:, None]
+    # An unused slot may hold NaN, which a mask would let through. The first token takes its place.
+    positions = positions * used
+    slots = page_table.gather(1, positions // page_size) * page_size + positions % page_size
     # SDPA cannot read pages, so each call gathers them. The heads stand in for tokens.
-    keys = cache.index_select(0, page_table.flatten())
-    keys = keys.view(len(q), 1, page_table.shape[1] * cache.shape[1], cache.shape[2])
-    used = torch.arange(keys.shape[2], device=q.device) < lengths[:, None, None, None]
-    values = keys[..., :latent_dim]
-    return F.scaled_dot_product_attention(q[:, None], keys, values, used, scale=scale)[:, 0]
+    keys = F.embedding(slots, cache.flatten(0, 1))[:, None]
+    values, mask = keys[..., :latent_dim], used[:, None, None]
+    return F.scaled_dot_product_attention(q[:, None], keys, values, mask, scale=scale)[:, 0]
