@@ -116,7 +116,7 @@ class Config(msgspec.Struct):
     qk_nope_head_dim: Count = 0
     qk_rope_head_dim: Count = 0
     compress_ratios: Numbers = ()
-    o_groups: Count = 0
+    o_groups: Size = 1
     o_lora_rank: Count = 0
     index_topk: Count = 0
     index_n_heads: Count = 0

@@ -1,7 +1,7 @@
 import pytest
 
 from planning.calls import performers
-from planning.configs import read_architecture
+from planning.configs import known, read_architecture
 from planning.shipped import LLAMA, QWEN, SHIPPED_MODELS, shipped_model
 from planning.steps import Serving, Step
 from runner.errors import InputError
@@ -176,3 +176,22 @@ def test_a_searched_llama_has_the_layers_that_its_config_lists():
     assert [(c.calls_per_step, c.sizes["kv_heads"]) for c in calls if c.role == "Attention"] == [
         (1, 8)
     ]
+
+
+def test_a_text_model_may_have_its_keys_at_the_top_level():
+    flat = LLAMA.config | {"model_type": "qwen2_5_vl"}
+    nested = {"model_type": "qwen2_5_vl", "text_config": flat | {"model_type": "qwen2_5_vl_text"}}
+    assert step(flat).calls == step(nested).calls == step(LLAMA.config).calls
+
+
+@pytest.mark.parametrize("family", known().families)
+def test_any_value_of_a_key_gives_a_step_or_a_refusal(family):
+    outcomes = set()
+    for key in known().families[family].defaults:
+        for value in (None, 0, 1, 2**24, "x", [0]):
+            try:
+                calls = step({"model_type": family, "num_hidden_layers": 4, key: value}).calls
+                outcomes.add(all(size != 0 for call in calls for size in call.sizes.values()))
+            except InputError:
+                outcomes.add("refused")
+    assert {"refused"} <= outcomes <= {"refused", True}

@@ -113,6 +113,14 @@ def test_experts_and_their_router_are_read_apart(config, expected):
     assert quantized(config) == expected
 
 
+def test_deepseek_v4_keeps_fp8_wherever_its_experts_are_in_fp4():
+    config = {"model_type": "deepseek_v4", "expert_dtype": "fp4"}
+    config |= method("fp8", weight_block_size=[128, 128], ignore=["*.attn.*"])
+    formats = {c.role: c.quantization for c in Step(read_architecture(config), Serving()).calls}
+    assert formats["Experts"] == "mxfp4 weights (fp8)"
+    assert formats[OUT] == formats["Shared expert: down projection"] == "fp8 by block (fp8)"
+
+
 def test_a_part_whose_layers_differ_has_a_row_for_each_format():
     dynamic = {r"-:model\.layers\.0\.": {}, r"+:model\.layers\.[12]\.": {"bits": 8}}
     config = LLAMA.config | method("gptq", bits=4, dynamic=dynamic)
