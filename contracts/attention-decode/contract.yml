@@ -40,6 +40,22 @@ cases:
   # Qwen3-30B-A3B
   - {batch: 1, context: 2048, q_heads: 32, kv_heads: 4, head_dim: 128, page_size: 16}
   - {batch: 64, context: 2048, q_heads: 32, kv_heads: 4, head_dim: 128, page_size: 16}
+  # More of Llama-3.1-8B
+  - {batch: 8, context: 2048, q_heads: 32, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 256, context: 2048, q_heads: 32, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
+  # More of Qwen3-30B-A3B
+  - {batch: 8, context: 2048, q_heads: 32, kv_heads: 4, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 256, context: 2048, q_heads: 32, kv_heads: 4, head_dim: 128, page_size: 16, modes: [graph]}
+  # Qwen3-32B-FP8
+  - {batch: 1, context: 2048, q_heads: 64, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 8, context: 2048, q_heads: 64, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 64, context: 2048, q_heads: 64, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 256, context: 2048, q_heads: 64, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
+  # Llama-3.3-70B on 4 GPUs
+  - {batch: 1, context: 2048, q_heads: 16, kv_heads: 2, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 8, context: 2048, q_heads: 16, kv_heads: 2, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 64, context: 2048, q_heads: 16, kv_heads: 2, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 256, context: 2048, q_heads: 16, kv_heads: 2, head_dim: 128, page_size: 16, modes: [graph]}
 families: [gqa-paged, gqa-paged-attention, attention]
 names:
   - "*gqa-paged-decode-*"

@@ -34,6 +34,10 @@ cases:
   # Qwen3-30B-A3B
   - {batch: 1, tokens: 512, q_heads: 32, kv_heads: 4, head_dim: 128}
   - {batch: 1, tokens: 8192, q_heads: 32, kv_heads: 4, head_dim: 128}
+  # Qwen3-32B-FP8
+  - {batch: 1, tokens: 8192, q_heads: 64, kv_heads: 8, head_dim: 128, modes: [graph]}
+  # Llama-3.3-70B on 4 GPUs
+  - {batch: 1, tokens: 8192, q_heads: 16, kv_heads: 2, head_dim: 128, modes: [graph]}
 families: [attention, gqa-ragged, gqa-ragged-attention]
 names:
   - "*gqa-ragged-prefill-causal-*"

@@ -35,6 +35,36 @@ cases:
   - {tokens: 1, hidden: 2048}
   - {tokens: 64, hidden: 2048}
   - {tokens: 8192, hidden: 2048}
+  # More of Llama-3.1-8B
+  - {tokens: 8, hidden: 4096, modes: [graph]}
+  - {tokens: 256, hidden: 4096, modes: [graph]}
+  # More of Qwen3-30B-A3B
+  - {tokens: 8, hidden: 2048, modes: [graph]}
+  - {tokens: 256, hidden: 2048, modes: [graph]}
+  # Qwen3-32B-FP8
+  - {tokens: 1, hidden: 5120, modes: [graph]}
+  - {tokens: 8, hidden: 5120, modes: [graph]}
+  - {tokens: 64, hidden: 5120, modes: [graph]}
+  - {tokens: 256, hidden: 5120, modes: [graph]}
+  - {tokens: 8192, hidden: 5120, modes: [graph]}
+  # Llama-3.3-70B on 4 GPUs
+  - {tokens: 1, hidden: 8192, modes: [graph]}
+  - {tokens: 8, hidden: 8192, modes: [graph]}
+  - {tokens: 64, hidden: 8192, modes: [graph]}
+  - {tokens: 256, hidden: 8192, modes: [graph]}
+  - {tokens: 8192, hidden: 8192, modes: [graph]}
+  # gpt-oss-120b
+  - {tokens: 1, hidden: 2880, modes: [graph]}
+  - {tokens: 8, hidden: 2880, modes: [graph]}
+  - {tokens: 64, hidden: 2880, modes: [graph]}
+  - {tokens: 256, hidden: 2880, modes: [graph]}
+  - {tokens: 8192, hidden: 2880, modes: [graph]}
+  # DeepSeek-V3 on 8 GPUs
+  - {tokens: 1, hidden: 7168, modes: [graph]}
+  - {tokens: 8, hidden: 7168, modes: [graph]}
+  - {tokens: 64, hidden: 7168, modes: [graph]}
+  - {tokens: 256, hidden: 7168, modes: [graph]}
+  - {tokens: 8192, hidden: 7168, modes: [graph]}
 families: [rmsnorm, normalization]
 names:
   - "*fused-add-rmsnorm-h[0-9]*"

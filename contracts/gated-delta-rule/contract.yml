@@ -39,6 +39,8 @@ cases:
   - {batch: 1, tokens: 1, k_heads: 16, v_heads: 32, head_dim: 128}
   - {batch: 64, tokens: 1, k_heads: 16, v_heads: 32, head_dim: 128}
   - {batch: 1, tokens: 8192, k_heads: 16, v_heads: 32, head_dim: 128}
+  - {batch: 8, tokens: 1, k_heads: 16, v_heads: 32, head_dim: 128, modes: [graph]}
+  - {batch: 256, tokens: 1, k_heads: 16, v_heads: 32, head_dim: 128, modes: [graph]}
 families: [gdn, gated-deltanet]
 names:
   - "*gdn-prefill-*"

@@ -27,6 +27,8 @@ cases:
   - {tokens: 1, intermediate: 21504}
   - {tokens: 64, intermediate: 21504}
   - {tokens: 8192, intermediate: 21504}
+  - {tokens: 8, intermediate: 21504, modes: [graph]}
+  - {tokens: 256, intermediate: 21504, modes: [graph]}
 families: [activation]
 names:
   - "*-gelu-tanh-and-mul"

@@ -56,6 +56,30 @@ cases:
   - {tokens: 1, kv_heads: 8, head_dim: 128, page_size: 16}
   - {tokens: 64, kv_heads: 8, head_dim: 128, page_size: 16}
   - {tokens: 8192, kv_heads: 8, head_dim: 128, page_size: 16}
+  # More of Llama-3.1-8B
+  - {tokens: 8, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
+  - {tokens: 256, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
+  # Qwen3-30B-A3B
+  - {tokens: 1, kv_heads: 4, head_dim: 128, page_size: 16, modes: [graph]}
+  - {tokens: 8, kv_heads: 4, head_dim: 128, page_size: 16, modes: [graph]}
+  - {tokens: 64, kv_heads: 4, head_dim: 128, page_size: 16, modes: [graph]}
+  - {tokens: 256, kv_heads: 4, head_dim: 128, page_size: 16, modes: [graph]}
+  - {tokens: 8192, kv_heads: 4, head_dim: 128, page_size: 16, modes: [graph]}
+  # Llama-3.3-70B on 4 GPUs
+  - {tokens: 1, kv_heads: 2, head_dim: 128, page_size: 16, modes: [graph]}
+  - {tokens: 8, kv_heads: 2, head_dim: 128, page_size: 16, modes: [graph]}
+  - {tokens: 64, kv_heads: 2, head_dim: 128, page_size: 16, modes: [graph]}
+  - {tokens: 256, kv_heads: 2, head_dim: 128, page_size: 16, modes: [graph]}
+  - {tokens: 8192, kv_heads: 2, head_dim: 128, page_size: 16, modes: [graph]}
+  # gpt-oss-120b
+  - {tokens: 1, kv_heads: 8, head_dim: 64, page_size: 16, modes: [graph]}
+  - {tokens: 8, kv_heads: 8, head_dim: 64, page_size: 16, modes: [graph]}
+  - {tokens: 64, kv_heads: 8, head_dim: 64, page_size: 16, modes: [graph]}
+  - {tokens: 256, kv_heads: 8, head_dim: 64, page_size: 16, modes: [graph]}
+  - {tokens: 8192, kv_heads: 8, head_dim: 64, page_size: 16, modes: [graph]}
+  # Llama-3.1-8B with an fp8 cache
+  - {tokens: 64, kv_heads: 8, head_dim: 128, page_size: 16, cache: fp8, modes: [graph]}
+  - {tokens: 8192, kv_heads: 8, head_dim: 128, page_size: 16, cache: fp8, modes: [graph]}
 names:
   - "*reshape-and-cache*"
   - "*append-paged-kv-cache"

@@ -41,6 +41,53 @@ cases:
   - {tokens: 32768, hidden: 128}
   - {tokens: 65536, hidden: 128}
   - {tokens: 262144, hidden: 128}
+  # More of Llama-3.1-8B
+  - {tokens: 8, hidden: 4096, modes: [graph]}
+  # More of Qwen3-30B-A3B
+  - {tokens: 1024, hidden: 128, modes: [graph]}
+  - {tokens: 8192, hidden: 128, modes: [graph]}
+  - {tokens: 8, hidden: 2048, modes: [graph]}
+  - {tokens: 256, hidden: 2048, modes: [graph]}
+  # Qwen3-32B-FP8
+  - {tokens: 8, hidden: 128, modes: [graph]}
+  - {tokens: 64, hidden: 128, modes: [graph]}
+  - {tokens: 512, hidden: 128, modes: [graph]}
+  - {tokens: 4096, hidden: 128, modes: [graph]}
+  - {tokens: 16384, hidden: 128, modes: [graph]}
+  - {tokens: 524288, hidden: 128, modes: [graph]}
+  - {tokens: 1, hidden: 5120, modes: [graph]}
+  - {tokens: 8, hidden: 5120, modes: [graph]}
+  - {tokens: 64, hidden: 5120, modes: [graph]}
+  - {tokens: 256, hidden: 5120, modes: [graph]}
+  - {tokens: 8192, hidden: 5120, modes: [graph]}
+  # Llama-3.3-70B on 4 GPUs
+  - {tokens: 1, hidden: 8192, modes: [graph]}
+  - {tokens: 8, hidden: 8192, modes: [graph]}
+  - {tokens: 64, hidden: 8192, modes: [graph]}
+  - {tokens: 256, hidden: 8192, modes: [graph]}
+  - {tokens: 8192, hidden: 8192, modes: [graph]}
+  # gpt-oss-120b
+  - {tokens: 1, hidden: 2880, modes: [graph]}
+  - {tokens: 8, hidden: 2880, modes: [graph]}
+  - {tokens: 64, hidden: 2880, modes: [graph]}
+  - {tokens: 256, hidden: 2880, modes: [graph]}
+  - {tokens: 8192, hidden: 2880, modes: [graph]}
+  # DeepSeek-V3 on 8 GPUs
+  - {tokens: 1, hidden: 1536, modes: [graph]}
+  - {tokens: 8, hidden: 1536, modes: [graph]}
+  - {tokens: 64, hidden: 1536, modes: [graph]}
+  - {tokens: 256, hidden: 1536, modes: [graph]}
+  - {tokens: 8192, hidden: 1536, modes: [graph]}
+  - {tokens: 1, hidden: 512, modes: [graph]}
+  - {tokens: 8, hidden: 512, modes: [graph]}
+  - {tokens: 64, hidden: 512, modes: [graph]}
+  - {tokens: 256, hidden: 512, modes: [graph]}
+  - {tokens: 8192, hidden: 512, modes: [graph]}
+  - {tokens: 1, hidden: 7168, modes: [graph]}
+  - {tokens: 8, hidden: 7168, modes: [graph]}
+  - {tokens: 64, hidden: 7168, modes: [graph]}
+  - {tokens: 256, hidden: 7168, modes: [graph]}
+  - {tokens: 8192, hidden: 7168, modes: [graph]}
 families: [rmsnorm, normalization]
 names:
   - "*rmsnorm-h[0-9]*"

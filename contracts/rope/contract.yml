@@ -43,6 +43,36 @@ cases:
   - {tokens: 1, q_heads: 32, kv_heads: 4, head_dim: 128}
   - {tokens: 64, q_heads: 32, kv_heads: 4, head_dim: 128}
   - {tokens: 8192, q_heads: 32, kv_heads: 4, head_dim: 128}
+  # More of Llama-3.1-8B
+  - {tokens: 8, q_heads: 32, kv_heads: 8, head_dim: 128, modes: [graph]}
+  - {tokens: 256, q_heads: 32, kv_heads: 8, head_dim: 128, modes: [graph]}
+  # More of Qwen3-30B-A3B
+  - {tokens: 8, q_heads: 32, kv_heads: 4, head_dim: 128, modes: [graph]}
+  - {tokens: 256, q_heads: 32, kv_heads: 4, head_dim: 128, modes: [graph]}
+  # Qwen3-32B-FP8
+  - {tokens: 1, q_heads: 64, kv_heads: 8, head_dim: 128, modes: [graph]}
+  - {tokens: 8, q_heads: 64, kv_heads: 8, head_dim: 128, modes: [graph]}
+  - {tokens: 64, q_heads: 64, kv_heads: 8, head_dim: 128, modes: [graph]}
+  - {tokens: 256, q_heads: 64, kv_heads: 8, head_dim: 128, modes: [graph]}
+  - {tokens: 8192, q_heads: 64, kv_heads: 8, head_dim: 128, modes: [graph]}
+  # Llama-3.3-70B on 4 GPUs
+  - {tokens: 1, q_heads: 16, kv_heads: 2, head_dim: 128, modes: [graph]}
+  - {tokens: 8, q_heads: 16, kv_heads: 2, head_dim: 128, modes: [graph]}
+  - {tokens: 64, q_heads: 16, kv_heads: 2, head_dim: 128, modes: [graph]}
+  - {tokens: 256, q_heads: 16, kv_heads: 2, head_dim: 128, modes: [graph]}
+  - {tokens: 8192, q_heads: 16, kv_heads: 2, head_dim: 128, modes: [graph]}
+  # gpt-oss-120b
+  - {tokens: 1, q_heads: 64, kv_heads: 8, head_dim: 64, modes: [graph]}
+  - {tokens: 8, q_heads: 64, kv_heads: 8, head_dim: 64, modes: [graph]}
+  - {tokens: 64, q_heads: 64, kv_heads: 8, head_dim: 64, modes: [graph]}
+  - {tokens: 256, q_heads: 64, kv_heads: 8, head_dim: 64, modes: [graph]}
+  - {tokens: 8192, q_heads: 64, kv_heads: 8, head_dim: 64, modes: [graph]}
+  # DeepSeek-V3 on 8 GPUs
+  - {tokens: 1, q_heads: 16, kv_heads: 1, head_dim: 64, modes: [graph]}
+  - {tokens: 8, q_heads: 16, kv_heads: 1, head_dim: 64, modes: [graph]}
+  - {tokens: 64, q_heads: 16, kv_heads: 1, head_dim: 64, modes: [graph]}
+  - {tokens: 256, q_heads: 16, kv_heads: 1, head_dim: 64, modes: [graph]}
+  - {tokens: 8192, q_heads: 16, kv_heads: 1, head_dim: 64, modes: [graph]}
 families: [rope]
 names:
   - "rope-with-cos-sin-cache-*"

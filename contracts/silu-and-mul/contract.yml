@@ -28,6 +28,32 @@ cases:
   - {tokens: 8, intermediate: 768}
   - {tokens: 512, intermediate: 768}
   - {tokens: 65536, intermediate: 768}
+  # More of Llama-3.1-8B
+  - {tokens: 8, intermediate: 14336, modes: [graph]}
+  - {tokens: 256, intermediate: 14336, modes: [graph]}
+  # Qwen3-32B-FP8
+  - {tokens: 1, intermediate: 25600, modes: [graph]}
+  - {tokens: 8, intermediate: 25600, modes: [graph]}
+  - {tokens: 64, intermediate: 25600, modes: [graph]}
+  - {tokens: 256, intermediate: 25600, modes: [graph]}
+  - {tokens: 8192, intermediate: 25600, modes: [graph]}
+  # Llama-3.3-70B on 4 GPUs
+  - {tokens: 1, intermediate: 7168, modes: [graph]}
+  - {tokens: 8, intermediate: 7168, modes: [graph]}
+  - {tokens: 64, intermediate: 7168, modes: [graph]}
+  - {tokens: 256, intermediate: 7168, modes: [graph]}
+  - {tokens: 8192, intermediate: 7168, modes: [graph]}
+  # DeepSeek-V3 on 8 GPUs
+  - {tokens: 1, intermediate: 2304, modes: [graph]}
+  - {tokens: 8, intermediate: 2304, modes: [graph]}
+  - {tokens: 64, intermediate: 2304, modes: [graph]}
+  - {tokens: 256, intermediate: 2304, modes: [graph]}
+  - {tokens: 8192, intermediate: 2304, modes: [graph]}
+  - {tokens: 1, intermediate: 256, modes: [graph]}
+  - {tokens: 8, intermediate: 256, modes: [graph]}
+  - {tokens: 64, intermediate: 256, modes: [graph]}
+  - {tokens: 256, intermediate: 256, modes: [graph]}
+  - {tokens: 8192, intermediate: 256, modes: [graph]}
 families: [activation]
 names:
   - "*-silu-and-mul"

@@ -38,6 +38,22 @@ cases:
   - {tokens: 1, vocab: 128}
   - {tokens: 64, vocab: 128}
   - {tokens: 8192, vocab: 128}
+  # More of Llama-3.1-8B
+  - {tokens: 8, vocab: 128256, dtype: fp32, modes: [graph]}
+  - {tokens: 256, vocab: 128256, dtype: fp32, modes: [graph]}
+  # More of Qwen3-30B-A3B
+  - {tokens: 8, vocab: 151936, dtype: fp32, modes: [graph]}
+  - {tokens: 256, vocab: 151936, dtype: fp32, modes: [graph]}
+  # gpt-oss-120b
+  - {tokens: 1, vocab: 201088, dtype: fp32, modes: [graph]}
+  - {tokens: 8, vocab: 201088, dtype: fp32, modes: [graph]}
+  - {tokens: 64, vocab: 201088, dtype: fp32, modes: [graph]}
+  - {tokens: 256, vocab: 201088, dtype: fp32, modes: [graph]}
+  # DeepSeek-V3 on 8 GPUs
+  - {tokens: 1, vocab: 129280, dtype: fp32, modes: [graph]}
+  - {tokens: 8, vocab: 129280, dtype: fp32, modes: [graph]}
+  - {tokens: 64, vocab: 129280, dtype: fp32, modes: [graph]}
+  - {tokens: 256, vocab: 129280, dtype: fp32, modes: [graph]}
 families: [softmax]
 names:
   - "*softmax*"

@@ -33,6 +33,22 @@ cases:
   # Qwen3-30B-A3B
   - {tokens: 1, vocab: 151936}
   - {tokens: 64, vocab: 151936}
+  # More of Llama-3.1-8B
+  - {tokens: 8, vocab: 128256, modes: [graph]}
+  - {tokens: 256, vocab: 128256, modes: [graph]}
+  # More of Qwen3-30B-A3B
+  - {tokens: 8, vocab: 151936, modes: [graph]}
+  - {tokens: 256, vocab: 151936, modes: [graph]}
+  # gpt-oss-120b
+  - {tokens: 1, vocab: 201088, modes: [graph]}
+  - {tokens: 8, vocab: 201088, modes: [graph]}
+  - {tokens: 64, vocab: 201088, modes: [graph]}
+  - {tokens: 256, vocab: 201088, modes: [graph]}
+  # DeepSeek-V3 on 8 GPUs
+  - {tokens: 1, vocab: 129280, modes: [graph]}
+  - {tokens: 8, vocab: 129280, modes: [graph]}
+  - {tokens: 64, vocab: 129280, modes: [graph]}
+  - {tokens: 256, vocab: 129280, modes: [graph]}
 families: [sampling]
 names:
   - "*top-p-sampling-*"
