@@ -98,8 +98,11 @@ class _Reader:
         match method:
             case "fp8" | "fbgemm-fp8":
                 # Any other list is of a tool that has quantized the model further.
-                own = [*(settings.ignored_layers or []), *(settings.modules_to_not_convert or [])]
-                *kept, rest = self._all_but([LM_HEAD, *(own or ["gate"])], self._fp8())
+                listed = [
+                    *(settings.ignored_layers or []),
+                    *(settings.modules_to_not_convert or []),
+                ]
+                *kept, rest = self._all_but([LM_HEAD, *(listed or ["gate"])], self._fp8())
                 in_fp4 = ["experts"] if settings.expert_dtype == "fp4" else []
                 return [*kept, (self._named(in_fp4), MXFP4), rest]
             case "awq":
