@@ -220,6 +220,8 @@ class Contract(Part, frozen=True):
     case_modes: list[tuple[Json, list[Mode]]] = []
     performs: Performs | None = None
     reported: Reported | None = None
+    # What lists group it under, where that does not follow from `performs`.
+    kind: str = ""
     edge_cases: list[ListedEdgeCase] = []
     training: Training | None = None
     # Only `in_pass` sets this. A contract is stored in its forward pass.
@@ -272,6 +274,10 @@ class Contract(Part, frozen=True):
         """Return the dtypes that its signature fixes for inputs, whatever the case's."""
         return [one.dtype for one in self.inputs if one.dtype and not one.dtype_when]
 
+    @property
+    def defaults(self) -> Json:
+        return {axis.name: axis.default for axis in self.axes if axis.default is not None}
+
     def case(self, given: Json) -> Json:
         """Check a case, and return it as `complete` does."""
         needed = [axis.name for axis in self.axes if axis.default is None]
@@ -312,7 +318,7 @@ class Contract(Part, frozen=True):
 
     def without_defaults(self, case: Json) -> Json:
         """Return what identifies a case, so that a new axis leaves the old cases as they were."""
-        defaults = {axis.name: axis.default for axis in self.axes}
+        defaults = self.defaults
         return {name: value for name, value in case.items() if value != defaults.get(name)}
 
     def axes_for(self, sizes: Json) -> Json:

@@ -295,6 +295,7 @@ def _contract(
         names=stated.names,
         adapters=[one.adapter for one in entrants if one.adapter],
         dispatch=dispatch,
+        kind=stated.kind,
         performs=stated.performs,
         reported=stated.reported,
     )

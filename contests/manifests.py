@@ -110,6 +110,7 @@ class ContractFile(ManifestPart, frozen=True):
     tf32: bool = False
     families: list[str] = []
     names: list[str] = []
+    kind: Annotated[str, Meta(max_length=60)] = ""
     performs: Performs | None = None
     reported: Reported | None = None
     adapters: dict[Name, AdapterEntry] = {}

@@ -1,15 +1,19 @@
 """Lays out a contract's dossier as a grid of cases by kernels, with a chart for each sweep."""
 
+import re
 from bisect import bisect_left
 from itertools import groupby
 
 from api.contracts.schema import CaseSweep, ContractDossier, GridCell, GridKernel, MeasuredCase
+from contests.contract import case_text
 from pages.charts.plots import rivals_plot
 from pages.edge_cases import is_failure, limits_of, matrix_of
 from runner.spec import Json
 
 # A cell's tint deepens as its time passes each of these multiples of the fastest.
 TINT_RATIOS = (1.1, 1.5, 2.5, 5)
+# Any other value of an axis can be typed.
+MAX_OFFERED_VALUES = 40
 # What fits in a cell.
 SHORT_STATUSES = {
     **dict.fromkeys(("incorrect_numerical", "incorrect_shape", "incorrect_dtype"), "wrong"),
@@ -19,7 +23,8 @@ SHORT_STATUSES = {
 }
 
 
-def grid_of(contract: ContractDossier) -> Json:
+def grid_of(contract: ContractDossier, defaults: Json, wanted: Json) -> Json:
+    """`wanted` holds the values that the reader has narrowed the cases to."""
     kernels = contract["kernels"]
     headings = _headings([kernel for kernel in kernels if kernel["versions"]])
     lines = headings["lines"]
@@ -30,6 +35,7 @@ def grid_of(contract: ContractDossier) -> Json:
     for line in (*lines, *tried["lines"]):
         line["limits"] = limits[line["kernel"]["slug"]]
         line["broken"] = [*filter(is_failure, line["limits"])]
+    sweeps = [_sweep(sweep, columns, lines, names) for sweep in contract["sweeps"]]
     return {
         **headings,
         "matrix": {**tried, "rows": matrix_of(contract, tried["lines"])},
@@ -39,13 +45,32 @@ def grid_of(contract: ContractDossier) -> Json:
             {**axis, "value": contract["defaultCases"][0][axis["name"]]}
             for axis in contract["signature"]["axes"]
         ],
-        "sweeps": [_sweep(sweep, columns, lines, names) for sweep in contract["sweeps"]],
+        "defaults": defaults,
+        "filters": _filters(contract["axisValues"], wanted),
+        "sweeps": sweeps,
+        "plotted": [sweep for sweep in sweeps if sweep["plot"]],
         "failures": _failures(contract, names),
         "levels": sorted({one["evidence"] for one in _outcomes(contract) if one["rank"]}),
         "has_picks": any(kernel["recommendations"] for kernel in contract["kernels"]),
         "has_others": any(not kernel["recommendations"] for kernel in contract["kernels"]),
         "unmeasured": [kernel for kernel in contract["kernels"] if not kernel["versions"]],
     }
+
+
+def _filters(values: dict[str, list[str | int]], wanted: Json) -> list[Json]:
+    """Offer each value that would narrow the cases, and each chosen one for taking back."""
+
+    def offer(name: str, value: str | int) -> Json:
+        others = {key: one for key, one in wanted.items() if key != name}
+        case = case_text(others if name in wanted else {**others, name: value})
+        return {"value": value, "is_chosen": name in wanted, "case": case or None}
+
+    offered = values | {name: [value] for name, value in wanted.items()}
+    return [
+        {"name": name, "offers": [offer(name, value) for value in own[:MAX_OFFERED_VALUES]]}
+        for name, own in offered.items()
+        if len(own) > 1 or name in wanted
+    ]
 
 
 def _headings(kernels: list[GridKernel]) -> Json:
@@ -78,14 +103,17 @@ def _library_title(kernel: GridKernel) -> str:
 def _line(kernel: GridKernel, position: int, sibling_count: int) -> Json:
     """Name and style a kernel's column and line. A library's only adapter takes its name."""
     title = _library_title(kernel)
-    heading = kernel["name"].removeprefix(f"{title} ")
+    # A name may start with its library's title, or with the first word of that.
+    said = re.match(
+        rf"({re.escape(title)}|{re.escape(title.partition(' ')[0])}),? ", kernel["name"]
+    )
+    heading = kernel["name"][said.end() if said else 0 :]
     is_alone = sibling_count == 1 and kernel["library"] is not None
     return {
         "kernel": kernel,
         "style": f"{style_of(kernel)} dashes-{position}",
-        "name": title if is_alone else f"{title} {heading}",
-        # A zero-width space lets a narrow column break a long name.
-        "heading": heading.replace("_", "_\u200b"),
+        "name": title if is_alone else kernel["name"] if said else f"{title} {heading}",
+        "heading": heading,
     }
 
 
@@ -98,7 +126,7 @@ def _sweep(sweep: CaseSweep, columns: list[GridKernel], lines: list[Json], names
             "pick_gain": _gain_of_pick(case),
             # It is the fastest kernel's, so it says nothing of a pick that is slower.
             "shareOfLimit": None if _is_pick_slower(case) else case["shareOfLimit"],
-            "cells": [_cell(case, kernel) for kernel in columns],
+            "cells": [_cell(case, kernel, names) for kernel in columns],
         }
         for case in sweep["cases"]
     ]
@@ -127,12 +155,13 @@ def _gain_of_pick(case: MeasuredCase) -> float | None:
     return round(gain * (case["results"][0]["medianNs"] or 0) / pick["medianNs"], 2)
 
 
-def _cell(case: MeasuredCase, kernel: GridKernel) -> Json:
+def _cell(case: MeasuredCase, kernel: GridKernel, names: Json) -> Json:
     outcome = next((one for one in case["results"] if one["kernel"] == kernel["slug"]), None)
     if outcome is None:
         return {}
     return {
         **outcome,
+        "name": names[kernel["slug"]],
         "word": _short_status(outcome),
         "is_winner": kernel["slug"] in case["winners"] and case["rivals"] > 1,
         "tint": bisect_left(TINT_RATIOS, outcome["ratio"] or 1),

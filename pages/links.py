@@ -1,5 +1,9 @@
 """Converts between a page's address and its JSON's, which differ only in the API's prefix."""
 
+from urllib.parse import urlencode
+
+from django.http import HttpRequest
+
 API_PREFIX = "/api/v1"
 
 
@@ -9,3 +13,8 @@ def page_of(api_path: str) -> str:
 
 def json_of(page_path: str) -> str:
     return API_PREFIX + page_path
+
+
+def json_in_mode(request: HttpRequest, mode: str) -> str:
+    """Name the mode that a page shows, since JSON has another default."""
+    return json_of(f"{request.path}?{urlencode(request.GET.dict() | {'mode': mode})}")

@@ -15,6 +15,7 @@ from api.http.errors import ApiError
 from api.http.readers import reader_of
 from api.http.routes import paths
 from api.http.snapshots import NO_STORE, View, on_one_snapshot
+from pages.choices import choice_of, with_choice
 from pages.links import json_of
 
 # A job that waits for a worker may do so for days.
@@ -79,9 +80,11 @@ def page(
             found = function(request, **arguments)
             if isinstance(found, HttpResponse):
                 return found
-            context = {"json_url": json_of(request.get_full_path()), **found}
+            choice = choice_of(request)
+            context = {"json_url": json_of(request.get_full_path()), "choice": choice, **found}
             headers = NO_STORE if no_store_if and no_store_if(found) else None
-            response = HttpResponse(render_to_string(template, context, request), headers=headers)
+            html = with_choice(render_to_string(template, context, request), choice)
+            response = HttpResponse(html, headers=headers)
             if reload_if and reload_if(found):
                 is_waiting = found.get("waiting") or found.get("state") == "waiting"
                 response["Refresh"] = WAITING_REFRESH_SECONDS if is_waiting else REFRESH_SECONDS

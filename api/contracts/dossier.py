@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import groupby, islice
+from collections.abc import Sequence
+from itertools import groupby
 
 from api.common import parts
 from api.contracts import reads, schema
@@ -23,7 +23,6 @@ from evidence.measuring.versions import versions_of
 from evidence.models import Run
 from evidence.ranking.edge_cases import standing_outcomes
 from evidence.ranking.head_to_head import (
-    GridCase,
     HeadToHead,
     Placing,
     cases_in,
@@ -37,7 +36,7 @@ from runner.result import blames_kernel
 from runner.spec import REFERENCE_FILE, Json
 
 # More than this cannot be read at a glance, and takes long to draw.
-CELLS_ON_A_PAGE, MIN_CASES_ON_A_PAGE = 150, 12
+CELLS_ON_A_PAGE, MIN_CASES_ON_A_PAGE = 480, 12
 
 
 def find_contract(name: str) -> StoredContract:
@@ -59,15 +58,11 @@ def contract_dossier(
     setting = results.setting(hardware, mode)
     grid = results.grid(contract, setting)
     page_size = max(MIN_CASES_ON_A_PAGE, CELLS_ON_A_PAGE // max(1, len(contract.adapters)))
-    wanted, count, found = wanted_values(contract, case), 0, []
+    wanted, cases, found = wanted_values(contract, case), [], []
     if grid:
         load_cases([grid])
-        cases: Iterable[GridCase] = cases_in(contract, grid)
-        count = len(grid.cases)
-        if wanted:
-            cases = [one for one in cases if all(one.case[n] == wanted[n] for n in wanted)]
-            count = len(cases)
-        shown = islice(cases, (page - 1) * page_size, page * page_size) if page else cases
+        cases = [one for one in cases_in(contract, grid) if wanted.items() <= one.case.items()]
+        shown = cases[(page - 1) * page_size : page * page_size] if page else cases
         found = read_cells(contract, grid, {one.workload_id: one.case for one in shown})
     cells, reference = _Cells(contract, found, kernel), reference_of(contract)
     is_withheld = contract.operation.pk in results.withheld_ids
@@ -82,8 +77,12 @@ def contract_dossier(
         "kernels": cells.kernels(grid.summary["kernelWins"] if grid else {}, edge_cases, tried),
         "sweeps": cells.sweeps(grid.summary["sweepAxis"]) if grid else [],
         "edgeCases": edges.matrix(edge_cases, tried),
-        "matchingCases": count,
-        "pageCount": math.ceil(count / page_size),
+        "matchingCases": len(cases),
+        "pageCount": math.ceil(len(cases) / page_size),
+        "axisValues": {
+            name: sorted({one.case[name] for one in cases})
+            for name in (*(axis.name for axis in contract.axes), "dtype")
+        },
         "sameMeaning": [
             {"name": name, "slug": slug}
             for family, slug, name in reads.operations_of(contract.families)

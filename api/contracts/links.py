@@ -1,5 +1,6 @@
 """Leads from a kernel or an operation of the catalog to the contracts that bear on it."""
 
+from collections.abc import Mapping
 from urllib.parse import urlencode
 
 from django.db.models import QuerySet
@@ -32,21 +33,27 @@ def grid_path(name: str, **asked: str | None) -> str:
 
 
 def adapter_results(
-    kernel: Implementation, versions: list[schema.VersionedTime], max_cases: int | None = None
+    kernel: Implementation,
+    versions: list[schema.VersionedTime],
+    max_cases: int | None,
+    asked: Mapping[str, str],
 ) -> list[schema.AdapterResults]:
     """Return the results of the adapter that a kernel is, or of those that call it.
 
-    `versions` are the kernel's own. `max_cases` cuts each list of results short.
+    `versions` are the kernel's own. `max_cases` cuts each list of results short. `asked` holds
+    arguments of `Results.setting`.
     """
     if not kernel.lineage.startswith(ADAPTER_LINEAGE):
         return [
-            row for pair in adapters_calling(kernel.lineage) for row in _results(*pair, max_cases)
+            row
+            for pair in adapters_calling(kernel.lineage)
+            for row in _results(*pair, max_cases, asked)
         ]
     contract = contract_of(kernel.operation)
     adapter = contract.adapter_of(kernel) if contract else None
     is_current = adapter is not None and adapter.digest == kernel.digest
     return (
-        _results(contract, adapter, max_cases, versions)
+        _results(contract, adapter, max_cases, asked, versions)
         if contract and adapter and is_current
         else []
     )
@@ -72,6 +79,7 @@ def _reference(contract: StoredContract) -> schema.ContractReference:
         "name": contract.name,
         "title": contract.operation.name,
         "inputDtypes": contract.input_dtypes,
+        "defaults": contract.defaults,
     }
 
 
@@ -79,10 +87,11 @@ def _results(
     contract: StoredContract,
     adapter: Adapter,
     max_cases: int | None,
+    asked: Mapping[str, str],
     versions: list[schema.VersionedTime] | None = None,
 ) -> list[schema.AdapterResults]:
     results = Results([contract])
-    setting = results.setting()
+    setting = results.setting(**asked)
     if not (kernels := reads.kernels([adapter.digest], [])):
         return []
     kernel, found = kernels[0], []

@@ -10,9 +10,13 @@ from api.http.errors import not_found
 from catalog.contracts import StoredContract, stored_contracts
 from catalog.descriptions import withheld_operation_ids
 from catalog.models import Hardware
+from contests.kinds import kind_of, kind_order
 from evidence.models import CPU_VENDOR, Grid
 from evidence.ranking.head_to_head import GridSummary, grids_of
 from runner.spec import MODES
+
+# In place of a mode, it asks for the one with the most cases. Pages do so by default.
+MOST_MEASURED = "most-measured"
 
 
 class Results:
@@ -26,6 +30,7 @@ class Results:
             found[grid.hardware][grid.mode] += grid.summary["caseCount"]
         # GPUs come first, and then the most measured.
         devices = sorted(found, key=lambda d: (d.vendor == CPU_VENDOR, -found[d].total(), d.model))
+        self._case_counts = found
         self._modes: dict[Hardware, list[str]] = {
             one: [mode for mode in MODES if mode in found[one]] for one in devices
         }
@@ -53,10 +58,14 @@ class Results:
             one: schema.MeasuredDevice(slug=slugs[one], model=one.model, modes=modes.get(one, []))
             for one in (*modes, *filter(None, [chosen]))
         }
+        own = rows[chosen]["modes"] if chosen else []
+        if mode == MOST_MEASURED:
+            counts = self._case_counts[chosen] if chosen else Counter()
+            mode = max(own, key=counts.__getitem__, default="")
         return {
             "devices": [rows[one] for one in modes],
             "hardware": rows[chosen] if chosen else None,
-            "mode": mode or next(iter(rows[chosen]["modes"] if chosen else []), "device"),
+            "mode": mode or next(iter(own), "device"),
         }
 
     def device(self, setting: schema.Setting) -> Hardware | None:
@@ -76,6 +85,7 @@ class Results:
         return {
             "name": contract.name,
             "title": contract.title,
+            "kind": kind_of(contract),
             "summary": "" if contract.operation.pk in self.withheld_ids else contract.summary,
             "operation": contract.operation.slug,
             "libraries": [name for name in titles if name in ranked],
@@ -97,5 +107,6 @@ def contract_listing(hardware: str = "", mode: str = "") -> schema.ContractList:
     results = Results(contracts)
     setting = results.setting(hardware, mode)
     rows = [results.row(contract, setting) for contract in contracts]
-    # Those that have an answer come first.
-    return {**setting, "contracts": sorted(rows, key=lambda row: not row["caseCount"])}
+    # Within a kind, those that have an answer come first.
+    rows.sort(key=lambda row: (kind_order(row["kind"]), not row["caseCount"]))
+    return {**setting, "contracts": rows}

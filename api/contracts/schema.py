@@ -58,6 +58,7 @@ class ListedContract(TypedDict):
 
     name: str
     title: str
+    kind: str
     summary: str
     operation: str
     libraries: list[str]
@@ -159,6 +160,8 @@ class ContractDossier(ListedContract, Setting):
     # How many cases pass the filter `case`, and how many pages they fill.
     matchingCases: int
     pageCount: int
+    # For each axis, and `dtype`, the values that those cases have.
+    axisValues: dict[str, list[str | int]]
     sameMeaning: list[Named]
     measurable: bool
     caseLimits: CaseLimits
@@ -169,6 +172,8 @@ class ContractReference(TypedDict):
     title: str
     # Those that its signature fixes for inputs, whatever a case's dtype.
     inputDtypes: list[str]
+    # The value of each axis that a case may leave out.
+    defaults: Json
 
 
 @published_as("Placing")

@@ -1,6 +1,6 @@
 """Builds the dossier of one revision of a kernel."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from django.db.models import QuerySet
 
@@ -78,6 +78,7 @@ def implementation_dossier(
     with_source: bool,
     reader: Reader | None = None,
     max_cases: int | None = None,
+    setting: Mapping[str, str] = {},
 ) -> schema.ImplementationDossier:
     source, previous = source_for(reader, implementation), implementation.previous()
     is_served = source.why_not_served is None
@@ -96,7 +97,7 @@ def implementation_dossier(
     spec, facts = implementation.manifest["spec"], _deciding_first(implementation)
     revision = spec.get("projectRevision", {})
     is_withheld = source.is_withheld and not source.is_readers_own
-    adapters = adapter_results(implementation, versions, max_cases)
+    adapters = adapter_results(implementation, versions, max_cases, setting)
     callers = [_by_slug(one["slug"])[0] for one in adapters if one["slug"] != implementation.slug]
     return {
         "illustrative": False,

@@ -17,16 +17,18 @@ from evidence.ranking.records import record_holders
 MAX_LEADERS, MAX_BROKEN_RECORDS, MAX_FAMILIES = 12, 6, 48
 
 
-def catalog_dossier() -> schema.Catalog:
+def catalog_dossier(**setting: str) -> schema.Catalog:
     # The contracts have their own summary, and their hundreds of cohorts would fill this one.
     others = Cohort.objects.exclude(workload__operation__problem_key__startswith=KEY_PREFIX)
     ours = record_holders(others.filter(profile=Cohort.Profile.OURS))
     is_on_cpu = Case(When(cohort__hardware__vendor=CPU_VENDOR, then=1), default=0)
-    featured = ours.with_context().order_by(is_on_cpu, "-observed_at")
+    # The first of one has beaten nothing.
+    is_alone = Case(When(cohort__size=1, then=1), default=0)
+    featured = ours.with_context().order_by(is_on_cpu, is_alone, "-observed_at")
     timed = ranked_cohorts().filter(profile=Cohort.Profile.OURS)
     kernels = Implementation.objects.listed()
     return {
-        "headToHead": contract_listing(),
+        "headToHead": contract_listing(**setting),
         "counts": {
             "operations": listed_operations().count(),
             "implementations": kernels.count(),

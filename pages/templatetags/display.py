@@ -57,6 +57,12 @@ def case_text(case: Json, input_dtypes: list[str] | None = None) -> str:
 
 
 @register.filter
+def less(case: Json, defaults: Json | None) -> Json:
+    """Drop the axes that are at their defaults, which would only lengthen a label."""
+    return {name: value for name, value in case.items() if value != (defaults or {}).get(name)}
+
+
+@register.filter
 def versions(by_name: dict[str, str]) -> str:
     return ", ".join(f"{name} {version}" for name, version in by_name.items())
 
@@ -165,6 +171,12 @@ def numbered(lines: list[SafeString], start: int = 1) -> SafeString:
 def marked(line: str, wanted: str) -> SafeString:
     pieces = map(escape, re.split(f"({re.escape(wanted)})", line, flags=re.IGNORECASE))
     return SafeString("".join(f"<mark>{p}</mark>" if n % 2 else p for n, p in enumerate(pieces)))
+
+
+@register.filter
+def breakable(name: str) -> SafeString:
+    """Let a narrow column break a name after a dot or an underscore."""
+    return SafeString(re.sub(r"[._]", r"\g<0><wbr>", escape(name)))
 
 
 @register.filter

@@ -16,6 +16,7 @@ from api.records.dossier import record_listing
 from api.records.schema import RecordsQuery
 from api.search.dossier import search_answer
 from api.sources.dossier import source_listing
+from pages.choices import setting_of
 from pages.links import json_of
 from pages.rendering import Context, page
 
@@ -29,7 +30,8 @@ EXAMPLE_SEARCHES = (
 
 @page("", "home.html", cached=True)
 def home(request: HttpRequest) -> Context:
-    return {**catalog_dossier(), "examples": EXAMPLE_SEARCHES, "json_url": json_of("/catalog")}
+    catalog = catalog_dossier(**setting_of(request))
+    return {**catalog, "examples": EXAMPLE_SEARCHES, "json_url": json_of("/catalog")}
 
 
 @page("search", "search.html", cached=True)

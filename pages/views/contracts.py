@@ -9,11 +9,10 @@ from django.urls import path
 
 from api.benches.accepting import ask_to_bench
 from api.benches.dossier import bench_dossier, find_bench, listed_jobs
-from api.contracts.dossier import contract_dossier, find_contract
+from api.contracts.dossier import contract_dossier, find_contract, wanted_values
 from api.contracts.links import grid_path
 from api.contracts.listing import contract_listing
-from api.contracts.schema import GridQuery, SettingQuery
-from api.http.queries import parameters
+from api.contracts.schema import GridQuery
 from api.http.readers import reader_of
 from api.models import Account, Scope
 from api.submissions.workers import may_cancel
@@ -21,9 +20,10 @@ from catalog.contracts import StoredContract
 from contests.contract import case_text
 from contests.limits import MAX_CASE_BYTES, MAX_CASE_FLOPS
 from evidence.measuring.measure_jobs import benches_of
+from pages.choices import setting_of
 from pages.contract_grid import grid_of
 from pages.forms import chosen_place, place_field
-from pages.links import json_of
+from pages.links import json_in_mode, json_of
 from pages.rendering import Context, page, takes_a_form
 from pages.reported_times import reported_of
 from pages.views.submitting import form_page, is_under_way
@@ -51,17 +51,19 @@ class ShapeForm(forms.Form):
 
 @page("contracts", "contracts.html", cached=True)
 def contracts(request: HttpRequest) -> Context:
-    return contract_listing(**parameters(SettingQuery, request))
+    listing = contract_listing(**setting_of(request))
+    return {**listing, "json_url": json_in_mode(request, listing["mode"])}
 
 
 @page("contracts/<str:name>", "contract.html", cached=True, no_store_if=itemgetter("jobs"))
 def contract(request: HttpRequest, name: str) -> Context:
     found = find_contract(name)
-    asked: Json = {"page": 1} | parameters(GridQuery, request)
+    asked: Json = {"page": 1} | setting_of(request, GridQuery)
     dossier = contract_dossier(found, **asked)
     return {
         **dossier,
-        "grid": grid_of(dossier),
+        "grid": grid_of(dossier, found.defaults, wanted_values(found, asked.get("case", ""))),
+        "json_url": json_in_mode(request, dossier["mode"]),
         "reported": reported_of(request, found, dossier),
         "input_dtypes": found.input_dtypes,
         "asked": asked,

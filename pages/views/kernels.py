@@ -25,6 +25,7 @@ from api.search.rows import vendor_command
 from catalog.contracts import KEY_PREFIX, is_contract
 from catalog.models import Implementation
 from catalog.source import Source, is_served
+from pages.choices import setting_of
 from pages.diffs import MAX_SHOWN_LINES, shown_files
 from pages.highlighting import MAX_LISTED_LINES, highlighted_file
 from pages.rendering import Context, page
@@ -34,6 +35,7 @@ from runner.spec import Json
 MAX_WHOLE_LINES, EXCERPT_LINES = 600, 150
 MAX_OFFERED_REVISIONS = 50
 MAX_SHOWN_CASES = 100
+SUBMISSION_NUMBER = re.compile(r"(?:submission)?[ #-]*([0-9]{1,18})", re.IGNORECASE)
 
 
 class LayoutQuery(Query):
@@ -55,7 +57,11 @@ class PairQuery(Query):
 def implementation(request: HttpRequest, reference: str) -> Context:
     kernel = find_implementation(reference)
     dossier = implementation_dossier(
-        kernel, with_source=True, reader=reader_of(request), max_cases=MAX_SHOWN_CASES
+        kernel,
+        with_source=True,
+        reader=reader_of(request),
+        max_cases=MAX_SHOWN_CASES,
+        setting=setting_of(request),
     )
     context: Json = {
         **dossier,
@@ -128,8 +134,8 @@ def chosen_diff(request: HttpRequest) -> Context | HttpResponse:
     """Offer what to compare a kernel with, or lead to the diff once both are named."""
     asked = parameters(PairQuery, request)
     kernel = find_implementation(asked["new"])
-    if asked.get("old"):
-        return redirect("diff", find_implementation(asked["old"]).slug, kernel.slug)
+    if asked.get("old") and (old := _kernel_called(asked["old"], kernel)):
+        return redirect("diff", old.slug, kernel.slug)
     lineage = Implementation.objects.filter(is_served(), lineage=kernel.lineage).exclude(lineage="")
     revisions = lineage.exclude(pk=kernel.pk).only("name", "slug").order_by("-sequence", "-pk")
     others = implementation_listing(
@@ -138,9 +144,19 @@ def chosen_diff(request: HttpRequest) -> Context | HttpResponse:
     return {
         **others,
         "implementation": named(kernel),
+        "unknown_name": asked.get("old"),
         "revisions": [named(one) for one in revisions[:MAX_OFFERED_REVISIONS]],
         "json_url": None,
     }
+
+
+def _kernel_called(name: str, beside: Implementation) -> Implementation | None:
+    """Two leaderboards may share a number. Then the kernel of the same operation is meant."""
+    if number := SUBMISSION_NUMBER.fullmatch(name):
+        numbered = Implementation.objects.filter(revision=f"submission-{number[1]}").order_by("pk")
+        if found := numbered.filter(operation=beside.operation).first() or numbered.first():
+            return found
+    return Implementation.objects.named(name).first()
 
 
 def _line_defining(symbol: str, text: str) -> int | None:
