@@ -24,7 +24,7 @@ EXAMPLE_SEARCHES = (
     "fastest bf16 RMSNorm with hidden size 4096 that I may ship",
     "prefix sum on H200",
     "gemm language:triton license:permissive",
-    "tl.associative_scan",
+    "tl.dot",
 )
 
 

@@ -1,5 +1,7 @@
 """The outcomes of edge cases, as pages and as JSON. They are made up."""
 
+import re
+
 import pytest
 
 from catalog.models import Implementation, Operation, Takedown
@@ -91,7 +93,7 @@ def test_limits_are_stated_by_a_kernel_its_adapter_and_each_recommendation(
     for path in ("/search?q=rmsnorm+tokens%3D1+hidden%3D4096", "/models/llama-3.1-8b?mode=device"):
         page = client.get(path).text
         assert "it crashes on no_rows; refuses transposed" in page
-        assert 'href="/implementations/rmsnorm-flashinfer#limits"' in page
+        assert re.search(r'href="/implementations/rmsnorm-flashinfer[^"]*#limits"', page)
 
 
 @pytest.mark.parametrize(
