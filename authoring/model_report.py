@@ -1,15 +1,23 @@
 """Writes a model's plan for a terminal."""
 
-from api.model_plans.schema import ModelPlan, PlannedOperation
-from authoring.tables import aligned
-from contests.contract import case_text
-from evidence.units import format_duration, format_memory
+from collections.abc import Iterator
 
-HEADINGS = ("Operation", "Case", "Calls", "Best kernel", "Time", "PyTorch", "Share")
-RIGHT_ALIGNED = {"Calls", "Time", "PyTorch", "Share"}
+from api.model_plans.schema import ModelPlan, PlannedOperation
+from authoring import plan_text
+from authoring.tables import aligned
+from evidence.units import format_duration, format_memory, plural
+
+HEADINGS = (
+    *("Operation", "Case", "Calls", "Best kernel", "Time"),
+    *("PyTorch", "vLLM", "Saves", "Share"),
+)
+RIGHT_ALIGNED = {"Calls", "Time", "PyTorch", "vLLM", "Saves", "Share"}
 
 
 def plan_lines(plan: ModelPlan) -> list[str]:
+    rows = plan["operations"]
+    has_vllm = any(row["vllm"] for row in rows)
+    headings = [one for one in HEADINGS if has_vllm or one != "vLLM"]
     return [
         f"{plan['architecture']}, {plan['layers']} layers, {plan['dtype']}, "
         f"on {plan['gpu'] or 'no GPU'} in {plan['mode']} mode",
@@ -19,66 +27,77 @@ def plan_lines(plan: ModelPlan) -> list[str]:
         f"Each GPU holds {format_memory(plan['memory']['weightsBytes'])} of weights, "
         f"and {format_memory(plan['memory']['cacheBytes'])} of cache for this batch.",
         "",
-        *aligned(HEADINGS, map(_cells, plan["operations"]), RIGHT_ALIGNED),
+        *aligned(headings, (_cells(row, has_vllm) for row in rows), RIGHT_ALIGNED),
         "",
-        _total(plan),
-        *_listed("Limits:", _limits(plan)),
-        *_listed("The sum leaves out:", plan["leftOut"]),
-        *_listed("Gaps. --measure fills those that have a command:", _gaps(plan)),
+        *_total(plan, has_vllm),
+        *plan_text.listed("vLLM's options for faster kernels:", _vllm_options(rows)),
+        *plan_text.listed("vLLM's kernels:", _vllm_notes(rows)),
+        *plan_text.sections(rows),
+        *plan_text.listed("The sum leaves out:", plan["leftOut"]),
     ]
 
 
-def _cells(row: PlannedOperation) -> tuple[str, ...]:
-    best, pytorch = row["best"], row["pytorch"]
-    axes = case_text({axis: size for axis, size in row["case"].items() if axis != "dtype"})
+def _cells(row: PlannedOperation, has_vllm: bool) -> tuple[str, ...]:
     return (
         row["role"],
-        f"{row['contract'] if row['described'] else row['quantization'] or 'no contract:'} {axes}",
+        plan_text.case_cell(row),
         str(row["callsPerStep"]),
-        best["slug"] + " (no rival)" * (row["rivals"] == 1) if best else "gap",
-        format_duration(best["medianNs"]) if best else "",
-        format_duration(pytorch["medianNs"]) if pytorch else "",
+        *plan_text.kernel_cells(row),
+        *[plan_text.time_cell(row["vllm"])] * has_vllm,
+        plan_text.saving_cell(row["savingOverVllmNs" if has_vllm else "savingOverPytorchNs"]),
         "" if row["share"] is None else f"{row['share']:.1%}",
     )
 
 
-def _total(plan: ModelPlan) -> str:
+def _total(plan: ModelPlan, has_vllm: bool) -> Iterator[str]:
     total = plan["total"]
-    if not total["bestNs"]:
+    if total["bestNs"]:
+        part = "One step" if total["complete"] else "The measured part of one step"
+        no_gain = "" if total["complete"] else " The plan has gaps, so it states no gain."
+        yield f"{part} sums to {format_duration(total['bestNs'])}.{no_gain}"
+    else:
         others = ", ".join(device["model"] for device in plan["devices"])
-        return "No operation is measured there." + (
-            f" Devices with results: {others}." if others else ""
+        yield "No operation is measured there." + f" Devices with results: {others}." * bool(others)
+    if total["estimates"]:
+        error = total["estimateError"]
+        yield (
+            f"{format_duration(total['estimatedNs'])} of it is estimated, in "
+            f"{plural(total['estimates'], 'operation')}"
+            + ("." if error is None else f", whose errors add up to {error:.1%} of the sum.")
         )
-    part = "One step" if total["complete"] else "The measured part of one step"
-    text = f"{part} sums to {format_duration(total['bestNs'])}."
-    if not total["complete"]:
-        text += " The plan has gaps, so it states no gain."
-    elif total["pytorchNs"]:
-        text += (
-            f" With PyTorch's kernels it is {format_duration(total['pytorchNs'])}, "
-            f"or {total['gainOverPytorch']:.2f} times as long."
+    for name, time_ns, gain in (
+        ("vLLM", total["vllmNs"], total["gainOverVllm"]),
+        ("PyTorch", total["pytorchNs"], total["gainOverPytorch"]),
+    ):
+        if time_ns:
+            time = format_duration(time_ns)
+            yield f"With {name}'s kernels it is {time}, or {gain:.2f} times as long."
+    if has_vllm and total["complete"] and not total["vllmNs"]:
+        roles = dict.fromkeys(row["role"] for row in plan["operations"] if not row["vllm"])
+        yield f"vLLM's kernels have no sum, for lack of a time for: {', '.join(roles)}."
+    if total["floorNs"]:
+        yield (
+            f"The step's floor is {format_duration(total['floorNs'])}: it must read "
+            f"{format_memory(total['floorBytes'])} of weights and cache."
         )
-    return text
+    if any(row["savingOverVllmNs"] or row["savingOverPytorchNs"] for row in plan["operations"]):
+        baseline = "vLLM" if has_vllm else "PyTorch"
+        yield f"A saving is of all an operation's calls in a step, over {baseline}'s kernel."
 
 
-def _limits(plan: ModelPlan) -> list[str]:
-    picks = filter(None, (row["best"] for row in plan["operations"]))
-    lines = (f"{one['slug']}: {one['limitsSummary']}" for one in picks if one["limitsSummary"])
-    return [*dict.fromkeys(lines)]
+def _vllm_options(rows: list[PlannedOperation]) -> list[str]:
+    options = {o["text"]: o for row in rows if (o := row["vllm"] and row["vllm"]["option"])}
+    return [
+        f"{text} selects {one['kernel']['slug']}, and saves {format_duration(one['savingNs'])} "
+        f"in a step. {one['note'] or ''}".rstrip()
+        for text, one in options.items()
+    ]
 
 
-def _gaps(plan: ModelPlan) -> list[str]:
-    lines = []
-    for row in plan["operations"]:
-        if gap := row["gap"]:
-            nearest = gap["nearestCase"]
-            lines.append(
-                f"{row['role']}: {gap['reason']}"
-                + (f" The nearest case is {case_text(nearest)}." if nearest else "")
-                + (f"\n    {gap['command']}" if gap["command"] else "")
-            )
-    return lines
-
-
-def _listed(heading: str, items: list[str]) -> list[str]:
-    return ["", heading, *(f"  {item}" for item in items)] if items else []
+def _vllm_notes(rows: list[PlannedOperation]) -> list[str]:
+    """Name the kernels that stand for vLLM's defaults, grouped by what is said of them."""
+    slugs: dict[str, dict[str, None]] = {}
+    for vllm in filter(None, (row["vllm"] for row in rows)):
+        note = vllm["note"] or f"The default of version {vllm['version']}."
+        slugs.setdefault(note, {})[vllm["slug"]] = None
+    return [f"{', '.join(names)}: {note}" for note, names in slugs.items()]

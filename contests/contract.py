@@ -15,6 +15,7 @@ from msgspec import Struct, structs
 from contests.files.patterns import matching
 from contests.operations import OPERATIONS
 from runner.dtypes import CASE_DTYPES, dtype_named, element_bytes
+from runner.edge_cases.listing import INT32_ELEMENTS
 from runner.errors import InputError
 from runner.expressions import evaluate
 from runner.spec import Json, Mode, Pass
@@ -74,6 +75,11 @@ class Adapter(Part, frozen=True):
     @property
     def slug(self) -> str:
         return self.lineage.removeprefix(ADAPTER_LINEAGE)
+
+    @property
+    def name(self) -> str:
+        """Return its key among the `adapters` of its `contract.yml`."""
+        return self.path.removeprefix("adapters/").removesuffix(".py")
 
     def supports(self, case: Json) -> bool:
         return self.condition is None or bool(evaluate(self.condition, case))
@@ -158,6 +164,34 @@ class Reported(Part, frozen=True, forbid_unknown_fields=True):
     differences: list[str] = []
 
 
+class VllmKernel(Part, frozen=True, forbid_unknown_fields=True):
+    """An adapter whose kernel vLLM runs: by default, or else when it is given `option`."""
+
+    adapter: str
+    # The file in vLLM's package that makes the choice.
+    source: str
+    option: str | None = None
+    # Such as `sm_90`. Without any, it holds on all of NVIDIA's GPUs.
+    architectures: list[str] = []
+    # A condition on a case's axes.
+    when: str | None = None
+    # How vLLM's call differs from the adapter's.
+    note: str | None = None
+
+    def applies(self, architecture: str, case: Json) -> bool:
+        is_for_gpu = architecture in self.architectures or (
+            not self.architectures and architecture.startswith("sm_")
+        )
+        return is_for_gpu and bool(evaluate(self.when or "1", case))
+
+
+class VllmKernels(Part, frozen=True, forbid_unknown_fields=True):
+    """A contract's `vllm.yml`. The first kernel without an option that applies is the default."""
+
+    version: str
+    kernels: list[VllmKernel]
+
+
 class ListedEdgeCase(Part, frozen=True):
     """An `EdgeCase` of the runner's, as far as pages and ranks need it."""
 
@@ -223,6 +257,7 @@ class Contract(Part, frozen=True):
     # What lists group it under, where that does not follow from `performs`.
     kind: str = ""
     edge_cases: list[ListedEdgeCase] = []
+    vllm: VllmKernels | None = None
     training: Training | None = None
     # Only `in_pass` sets this. A contract is stored in its forward pass.
     pass_name: Pass = "forward"
@@ -343,6 +378,13 @@ class Contract(Part, frozen=True):
                 self.axes_for(sizes)
                 return True
         return False
+
+    def edge_cases_met(self, case: Json) -> set[str]:
+        """Return the optional edge cases that a caller may meet unawares at these sizes."""
+        met = {e.name for e in self.edge_cases if e.met_when and evaluate(e.met_when, case)}
+        if any(one.element_count(case) > INT32_ELEMENTS for one in (*self.inputs, *self.outputs)):
+            met.add("over_2_31_elements")
+        return met
 
     def moved_bytes(self, case: Json) -> int:
         """Return how many bytes one call reads and writes."""

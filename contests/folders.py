@@ -21,6 +21,7 @@ from contests.contract import (
     DtypeTolerance,
     Library,
     ListedEdgeCase,
+    VllmKernels,
 )
 from contests.files.documents import read_bytes
 from contests.files.text import decode_text
@@ -47,6 +48,7 @@ from runner.spec import (
 
 SHIPPED_DIR = Path(__file__).resolve().parents[1] / "contracts"
 MANIFEST_NAME, LIBRARIES_NAME, DISPATCH_NAME = "contract.yml", "libraries.yml", "dispatch.py"
+VLLM_NAME = "vllm.yml"
 TRAINING_NAME = "training.yml"
 # A file that is named like its library would hide that library from an import.
 ADAPTER_ENTRY = Entry("adapter.py", "run")
@@ -178,6 +180,7 @@ def read_folder(path: Path, name: str | None = None) -> ContractFolder:
         raise InputError(f"{origin}: {error}") from None
     problem = with_cases(_problem(name, stated, files, tests), cases)
     edge_cases = _edge_cases(path, contract, problem)
+    contract = structs.replace(contract, vllm=_vllm_kernels(path, contract, cases))
     contract = structs.replace(
         contract,
         default_cases=cases,
@@ -247,6 +250,21 @@ def _edge_cases(path: Path, contract: Contract, problem: Problem) -> list[Listed
     except (InputError, ValueError, TypeError) as error:
         raise InputError(f"{path / EDGE_CASES_FILE}: {error}") from None
     return [ListedEdgeCase(e.name, e.about, e.required, e.digest, e.met_when) for e in found]
+
+
+def _vllm_kernels(path: Path, contract: Contract, cases: list[Json]) -> VllmKernels | None:
+    if not (file := path / VLLM_NAME).exists():
+        return None
+    stated, names = read_yaml(file, VllmKernels, path), [one.name for one in contract.adapters]
+    for kernel in stated.kernels:
+        if kernel.adapter not in names:
+            raise InputError(f"{file}: {kernel.adapter} is none of {', '.join(names)}.")
+        try:
+            for case in cases:
+                evaluate(kernel.when or "1", case)
+        except ValueError as error:
+            raise InputError(f"{file}: {error}") from None
+    return stated
 
 
 def _extended(base: ContractFolder, path: Path, stated: manifests.ExtensionFile) -> ContractFolder:

@@ -13,6 +13,7 @@ OPERATIONS = {
     "linear_int4": _LINEAR,
     "fp8_quantization": ("tokens", "hidden"),
     "rms_norm": ("tokens", "hidden"),
+    "layer_norm": ("tokens", "hidden"),
     "residual_rms_norm": ("tokens", "hidden"),
     "rotary_embedding": ("tokens", *_HEADS),
     "cache_write": ("tokens", "kv_heads", "head_dim", "page_size"),
@@ -27,6 +28,7 @@ OPERATIONS = {
     "expert_mlp_fp8": _EXPERTS,
     "expert_mlp_mxfp4": _EXPERTS,
     "row_softmax": ("tokens", "scores"),
+    "cross_entropy": ("tokens", "vocab"),
     "top_p_draw": ("tokens", "vocab"),
 }
 # The sizes that change from one step to the next. The model decides all others.

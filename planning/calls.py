@@ -37,6 +37,7 @@ class Call:
             axis: value
             for axis, value in contract.complete(self.case_in(contract)).items()
             if {*re.findall(r"\w+", str(formulas.get(axis, axis)))}.isdisjoint(TRAFFIC_SIZES)
+            or isinstance(value, str)
         }
 
 

@@ -1,9 +1,10 @@
-"""Picks the contract and the kernel for each call, from what was measured on exactly its case."""
+"""Picks the contract and the kernel for each call, from what was measured at or around its size."""
 
 import math
+from bisect import bisect
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from catalog.contracts import StoredContract
@@ -12,24 +13,34 @@ from contests.folders import shipped_names
 from contests.limits import why_too_large
 from evidence.models import Grid
 from evidence.ranking import head_to_head
+from evidence.ranking.head_to_head import Placing
 from planning.calls import Call, performers
+from planning.estimates import Estimate, are_tied, estimates_for, has_time, recommended
+from planning.interpolation import work_of
 from runner.errors import InputError
 from runner.spec import Json
 
 # A model is most often run by a serving engine.
 MODES_BY_PREFERENCE = ("graph", "eager", "device")
+# Of a shape that was measured at more sizes, estimates read this many on each side of the call's.
+MAX_SIZES_A_SIDE = 32
 
 
 @dataclass
 class Pick:
-    """Without a `best` kernel it is a gap, and `nearest` is the most similar case with a time."""
+    """Without a `best` kernel or an `estimate` it is a gap."""
 
     call: Call
     # None where no contract performs the call. `case` then has the call's own sizes.
     contract: Contract | None
     case: Json
     measured: head_to_head.HeadToHead | None = None
-    best: head_to_head.Placing | None = None
+    best: Placing | None = None
+    # Of the kernels that have no time on this case, fastest first.
+    estimates: list[Estimate] = field(default_factory=list)
+    # The one that is recommended, where there is no `best`.
+    estimate: Estimate | None = None
+    # The most similar case with a time, where there is no `best`.
     nearest: Json | None = None
     # Why a request to measure it would be refused.
     refusal: str | None = None
@@ -39,17 +50,39 @@ class Pick:
         return bool(self.contract) and not self.call.unknown
 
     @property
-    def pytorch(self) -> head_to_head.Placing | None:
+    def chosen(self) -> Placing | None:
+        return self.best or self.estimate
+
+    @property
+    def pytorch(self) -> Placing | None:
+        """It is an estimate only beside an estimate."""
+        if self.estimate:
+            return self.time_of(lambda one: one.is_baseline and one.status == "passed")
         return self.measured.baseline if self.measured else None
+
+    def time_of(self, is_wanted: Callable[[Placing], bool]) -> Placing | None:
+        """Return the fastest such kernel that was measured, or else that has an estimate."""
+        measured = filter(has_time, self.measured.outcomes if self.measured else [])
+        return next(filter(is_wanted, (*measured, *self.estimates)), None)
+
+    def step_ns(self, kernel: Placing) -> float:
+        return kernel.time * self.call.calls_per_step
+
+    def saving_ns(self, usual: Placing, better: Placing) -> float:
+        """Return what a step gains by the change. A tie gains nothing."""
+        return 0 if are_tied(usual, better) else max(0, self.step_ns(usual) - self.step_ns(better))
 
 
 def pick_kernels(
-    calls: Sequence[Call], contracts: Sequence[StoredContract], grids: Mapping[str, Grid]
+    calls: Sequence[Call],
+    contracts: Sequence[StoredContract],
+    grids: Mapping[str, Grid],
+    on_cpu: bool = False,
 ) -> list[Pick]:
     """`grids` are of one device and mode, by the names of their contracts.
 
     Times of different contracts do not rank together. So a call takes the first contract that has
-    a kernel for it, or else the first that could be measured, and ours come first.
+    a measured kernel for it, or else an estimate, or else that could be measured. Ours come first.
     """
     ours, loaded = shipped_names(), {one.name: one for one in contracts}
     contracts = sorted(contracts, key=lambda one: one.name not in ours)
@@ -65,8 +98,10 @@ def pick_kernels(
             timeable[pick.contract.name].append(pick)
     _add_times([(loaded[name], grids[name], some) for name, some in timeable.items()])
     for pick in picks:
-        pick.refusal = None if pick.best else _refusal(pick, loaded)
-    return [min(some, key=lambda one: (not one.best, bool(one.refusal))) for some in options]
+        pick.refusal = None if pick.best else _refusal(pick, loaded, on_cpu)
+    return [
+        min(some, key=lambda p: (not p.best, not p.estimate, bool(p.refusal))) for some in options
+    ]
 
 
 def is_cpu(name: str) -> bool:
@@ -80,23 +115,48 @@ def usual_mode(measured: Sequence[str]) -> str:
 def _add_times(groups: Sequence[tuple[StoredContract, Grid, list[Pick]]]) -> None:
     """It takes the same few queries for any number of contracts."""
     head_to_head.load_cases([grid for _, grid, _ in groups])
-    wanted, listed = [], {}
+    wanted, lines = [], []
     for contract, grid, picks in groups:
-        rows = listed[contract.name] = [*head_to_head.cases_in(contract, grid)]
-        cases = [contract.complete(pick.case) for pick in picks]
-        wanted.append((contract, grid, {r.workload_id: r.case for r in rows if r.case in cases}))
-    found = head_to_head.read_cells_of_grids(wanted)
-    for contract, _, picks in groups:
+        rows = [*head_to_head.cases_in(contract, grid)]
+        cases: dict[int, Json] = {}
         for pick in picks:
-            case = contract.complete(pick.case)
-            pick.measured = next(
-                (m for m in found if m.contract is contract and m.case == case), None
-            )
-            if pick.measured and pick.measured.recommendation:
-                pick.best = pick.measured.recommendation.best
-            else:
-                others = [r.case for r in listed[contract.name] if r.rival_count and r.case != case]
-                pick.nearest = _nearest(others, case, pick.call.shape_in(contract))
+            # A contract that an early release stored does not say what it performs. Ours does.
+            shape = pick.call.shape_in(pick.contract or contract)
+            line = _line_through(contract, pick.case, shape, rows)
+            lines.append((pick, contract, shape, line, rows))
+            cases |= {row.workload_id: row.case for row in line}
+        wanted.append((contract, grid, cases))
+    found = {one.workload_id: one for one in head_to_head.read_cells_of_grids(wanted)}
+    for pick, contract, shape, line, rows in lines:
+        case = contract.complete(pick.case)
+        measured = [found[row.workload_id] for row in line if row.workload_id in found]
+        pick.measured = next((one for one in measured if one.case == case), None)
+        traffic_axes = [axis for axis in case if axis not in shape]
+        pick.estimates = estimates_for(contract, case, traffic_axes, measured)
+        if pick.measured and pick.measured.recommendation:
+            pick.best = pick.measured.recommendation.best
+        else:
+            pick.estimate = recommended(pick.estimates)
+            others = [row.case for row in rows if row.rival_count and row.case != case]
+            pick.nearest = _nearest(others, case, shape)
+
+
+def _line_through(
+    contract: Contract, given: Json, shape: Json, rows: Sequence[head_to_head.GridCase]
+) -> list[head_to_head.GridCase]:
+    """Return the measured cases that differ from the call's in nothing but their traffic."""
+    try:
+        case = contract.case(given)
+        work = work_of(contract, case)
+    except (InputError, ValueError):
+        return []
+    line = [row for row in rows if shape.items() <= row.case.items()]
+    if len(line) <= MAX_SIZES_A_SIDE:
+        return line
+    line.sort(key=lambda row: work_of(contract, row.case))
+    place = bisect(line, work, key=lambda row: work_of(contract, row.case))
+    near = line[max(0, place - MAX_SIZES_A_SIDE) : place + MAX_SIZES_A_SIDE]
+    return near + [row for row in line if row.case == case and row not in near]
 
 
 def _nearest(cases: Sequence[Json], wanted: Json, shape: Json) -> Json | None:
@@ -120,7 +180,7 @@ def _doublings(one: int | str, other: int | str) -> float:
     return one != other
 
 
-def _refusal(pick: Pick, contracts: Mapping[str, StoredContract]) -> str | None:
+def _refusal(pick: Pick, contracts: Mapping[str, StoredContract], on_cpu: bool) -> str | None:
     if pick.call.unknown:
         return f"{pick.call.unknown} No contract describes that."
     if pick.contract is None:
@@ -128,6 +188,12 @@ def _refusal(pick: Pick, contracts: Mapping[str, StoredContract]) -> str | None:
     if (loaded := contracts.get(pick.contract.name)) is None:
         return f"This server has not loaded the contract {pick.contract.name}."
     try:
-        return why_too_large(loaded, loaded.case(pick.case))
+        case = loaded.case(pick.case)
+        too_large = why_too_large(loaded, case)
     except InputError as error:
         return str(error)
+    except ValueError:
+        return "Its work is too large to count."
+    if not any(one.supports(case) and (one.runs_on_cpu or not on_cpu) for one in loaded.adapters):
+        return f"No adapter of {loaded.name} supports this case{' on a CPU' * on_cpu}."
+    return too_large

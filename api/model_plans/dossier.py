@@ -7,23 +7,19 @@ from django.utils import timezone
 
 from api.common import parts
 from api.common.schema import Named
-from api.contracts.listing import Results
-from api.contracts.schema import Setting
 from api.http.bodies import check_json
 from api.http.errors import ApiError, invalid, not_found
 from api.http.queries import api_url, parameters
 from api.model_plans import schema
+from api.model_plans.rows import PlannedCalls
 from api.operations.listing import MODEL_TAG
 from catalog.contracts import StoredContract
 from catalog.models import Operation
-from contests.facts import library_facts
 from contests.files.documents import parse_json
 from contests.files.text import decode_text
-from evidence.ranking.head_to_head import Placing
-from evidence.recommending import stated_limits
 from planning.configs import model_types, read_architecture
-from planning.picking import Pick, is_cpu, pick_kernels, usual_mode
-from planning.plans import Gap, gap_of, shapes_of, total_of
+from planning.picking import pick_kernels
+from planning.plans import shapes_of
 from planning.shipped import SHIPPED_MODELS, shipped_model
 from planning.steps import (
     DEFAULT_CONTEXT,
@@ -120,13 +116,8 @@ def model_plan(
         every_call = calls_of_both_phases(model, serving) if asked.get("withShapes") else []
     except InputError as error:
         raise UnsupportedModel(error) from None
-    results, gpu = Results(contracts), asked.get("hardware", "")
-    setting = _setting(results, gpu, asked.get("mode", ""))
-    grids = {one.name: grid for one in contracts if (grid := results.grid(one, setting))}
-    gpu = setting["hardware"]["model"] if setting["hardware"] else gpu
-    picks = pick_kernels(step.calls, contracts, grids)
-    total = total_of(picks)
-    gaps = [None if one.best else gap_of(one, gpu, setting["mode"], api) for one in picks]
+    planned = PlannedCalls(step.calls, asked, contracts, api)
+    picks = planned.picks
     plan: schema.ModelPlan = {
         "name": named["name"],
         "slug": named["slug"],
@@ -141,12 +132,12 @@ def model_plan(
         "memory": step.memory,
         "pageSize": serving.page_size,
         "dtype": serving.dtype,
-        "gpu": gpu,
-        "devices": setting["devices"],
-        "hardware": setting["hardware"],
-        "mode": setting["mode"],
-        "operations": [_row(*one, total["bestNs"]) for one in zip(picks, gaps, strict=True)],
-        "total": total,
+        "gpu": planned.gpu,
+        "devices": planned.setting["devices"],
+        "hardware": planned.setting["hardware"],
+        "mode": planned.setting["mode"],
+        "operations": sorted(planned.rows(), key=_largest_saving_first),
+        "total": planned.total,
         "unknown": [
             f"{p.call.role}: {p.call.unknown or p.refusal}" for p in picks if not p.is_described
         ],
@@ -155,50 +146,9 @@ def model_plan(
     if asked.get("withShapes"):
         # Without any times, each call takes its usual contract.
         usual = pick_kernels(every_call, contracts, {})
-        plan["shapes"] = shapes_of([*usual, *(pick for pick in picks if pick.best)])
+        plan["shapes"] = shapes_of([*usual, *(pick for pick in picks if pick.chosen)])
     return plan
 
 
-def _setting(results: Results, gpu: str, mode: str) -> Setting:
-    if gpu.lower() == "cpu":
-        gpu = next((d["slug"] for d in results.setting()["devices"] if is_cpu(d["model"])), gpu)
-    usual = "eager" if is_cpu(gpu) else usual_mode([])
-    try:
-        setting = results.setting(gpu, mode or usual)
-    except ApiError:
-        # A GPU that the catalog has never seen has only gaps, which its workers may fill.
-        return {**results.setting("", mode or usual), "hardware": None}
-    modes = setting["hardware"]["modes"] if setting["hardware"] else []
-    return {**setting, "mode": usual_mode(modes)} if modes and not mode else setting
-
-
-def _row(pick: Pick, gap: Gap | None, total_ns: float | None) -> schema.PlannedOperation:
-    call, best, pytorch = pick.call, pick.best, pick.pytorch
-    step_ns = best.time * call.calls_per_step if best else None
-    return {
-        "role": call.role,
-        "contract": pick.contract.name if pick.contract else None,
-        "case": pick.case,
-        "described": pick.is_described,
-        "quantization": call.quantization or None,
-        "callsPerStep": call.calls_per_step,
-        "best": _timed(best) if best else None,
-        "pytorch": _timed(pytorch) if pytorch else None,
-        "rivals": len(pick.measured.ranked) if pick.measured else 0,
-        "stepNs": step_ns,
-        "share": round(step_ns / total_ns, 5) if step_ns and total_ns else None,
-        "gainOverPytorch": round(pytorch.time / best.time, 3) if best and pytorch else None,
-        "gap": gap,
-    }
-
-
-def _timed(outcome: Placing) -> schema.TimedKernel:
-    return {
-        "name": outcome.name,
-        "slug": outcome.slug,
-        "library": library_facts(outcome.adapter.library) if outcome.adapter else None,
-        "medianNs": outcome.time,
-        "runId": outcome.run_id,
-        "evidence": parts.LEVELS[outcome.level],
-        **stated_limits(outcome),
-    }
+def _largest_saving_first(row: schema.PlannedOperation) -> tuple[float, float]:
+    return -(row["savingOverVllmNs"] or 0), -(row["savingOverPytorchNs"] or 0)

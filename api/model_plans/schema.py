@@ -1,16 +1,28 @@
 """Describes the requests and answers for models."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from rest_framework import serializers
 
 from api.common.schema import Id, Level, Named, Timestamp
-from api.contracts.schema import MeasuredDevice
+from api.contracts.schema import Setting
 from api.http.queries import HARDWARE, Query, name_field
+from api.reported.schema import ReportedPoint
+from contests.contract import MAX_SIZE
 from contests.facts import AdaptedLibrary
+from contests.operations import OPERATIONS
 from evidence.recommending import StatedLimits
 from planning.plans import Gap, StepTotal
-from planning.steps import CACHE_FORMATS, DEFAULT_PAGE_SIZE, MAX_CONTEXT, PHASES, Memory, Phase
+from planning.steps import (
+    CACHE_FORMATS,
+    DEFAULT_DTYPE,
+    DEFAULT_PAGE_SIZE,
+    MAX_CONTEXT,
+    PHASES,
+    Memory,
+    Phase,
+)
+from planning.traces.request import MAX_TRACED_OPERATIONS
 from runner.dtypes import CASE_DTYPES
 from runner.spec import MODES, Json
 
@@ -18,7 +30,7 @@ from runner.spec import MODES, Json
 MAX_PASTED_CHARACTERS = 5000
 
 
-class ServingQuery(Query):
+class DeviceQuery(Query):
     hardware = name_field(f"{HARDWARE} By default the most measured GPU.")
     mode = serializers.ChoiceField(
         MODES,
@@ -26,6 +38,9 @@ class ServingQuery(Query):
         allow_blank=True,
         help_text="By default the first of graph, eager and device that has results.",
     )
+
+
+class ServingQuery(DeviceQuery):
     phase = serializers.ChoiceField(PHASES, default="decode")
     batch = serializers.IntegerField(min_value=1, max_value=2**16, default=1)
     tp = serializers.IntegerField(
@@ -75,6 +90,33 @@ class ModelRequest(ServingQuery):
     withShapes = serializers.BooleanField(default=False, help_text="Adds `shapes` to the answer.")
 
 
+class SizeField(serializers.JSONField):
+    def to_internal_value(self, data: Any) -> Any:
+        is_choice = isinstance(data, str) and data.isalnum() and len(data) <= 60
+        if not (is_choice or (type(data) is int and 1 <= data <= MAX_SIZE)):
+            raise serializers.ValidationError(f"It is a word, or a number from 1 to {MAX_SIZE:,}.")
+        return data
+
+
+class TracedCalls(Query):
+    name = name_field("The operator or kernel.", required=True, allow_blank=False)
+    calls = serializers.IntegerField(min_value=1, max_value=MAX_SIZE)
+    tracedNs = serializers.IntegerField(min_value=0, max_value=2**53, help_text="Of all calls.")
+    operation = serializers.ChoiceField([*OPERATIONS], required=False)
+    sizes = serializers.DictField(child=SizeField(), required=False)
+    dtype = serializers.ChoiceField(CASE_DTYPES, default=DEFAULT_DTYPE)
+    note = name_field("How it differs from its operation, or why it has none.")
+
+
+class TraceRequest(DeviceQuery):
+    hardware = name_field(f"{HARDWARE} By default the traced one.")
+    device = name_field("The traced GPU's name, or `cpu`.", required=True, allow_blank=False)
+    operations = serializers.ListField(
+        child=TracedCalls(), min_length=1, max_length=MAX_TRACED_OPERATIONS
+    )
+    withShapes = serializers.BooleanField(default=False, help_text="Adds `shapes` to the answer.")
+
+
 class TaggedModel(TypedDict):
     model: str
     operations: int
@@ -94,18 +136,68 @@ class ModelList(TypedDict):
     generatedAt: Timestamp
 
 
-class TimedKernel(Named, StatedLimits):
+class PlannedKernel(Named, StatedLimits):
     """A submitted kernel has no `library`."""
 
     library: AdaptedLibrary | None
+
+
+class TimedKernel(PlannedKernel):
     medianNs: float
     runId: Id
     evidence: Level
 
 
+class MeasuredNeighbour(TypedDict):
+    case: Json
+    # The axes on which the estimate's neighbours differ.
+    differences: Json
+    medianNs: float
+    runId: Id
+
+
+class KernelTime(PlannedKernel):
+    """A measured time has a `runId`. An estimate lies between its `neighbours`.
+
+    `error` is the median relative error of estimating the nearest measured sizes without them. It
+    is null where no measured size lies between two others.
+    """
+
+    kind: Literal["measured", "estimate"]
+    latencyNs: float
+    runId: Id | None
+    neighbours: list[MeasuredNeighbour]
+    error: float | None
+
+
+class EstimatedKernel(KernelTime):
+    pytorch: KernelTime | None
+
+
+class VllmOption(TypedDict):
+    """vLLM's option `text` selects `kernel`. `savingNs` is net, over all rows that it changes."""
+
+    text: str
+    kernel: KernelTime
+    source: str
+    note: str | None
+    savingNs: float
+
+
+class VllmTime(KernelTime):
+    """What that `version` of vLLM runs by default, as its file `source` says."""
+
+    version: str
+    source: str
+    note: str | None
+    option: VllmOption | None
+
+
 class PlannedOperation(TypedDict):
     """`best` is the fastest kernel that you may ship, among `rivals` that have a rank.
 
+    Without one, it has a `gap`, and perhaps an `estimate` and a `reported` time. `stepNs`, the gain
+    and the savings are of `best` or `estimate`, and the savings of all its calls together.
     `share` is its part of the total's `bestNs`. If it is not `described`, it differs from its
     `contract`, which then only names the axes of its `case`, and nothing can time it.
     `contract` is null where none is like it.
@@ -120,14 +212,24 @@ class PlannedOperation(TypedDict):
     callsPerStep: int
     best: TimedKernel | None
     pytorch: TimedKernel | None
+    estimate: EstimatedKernel | None
+    reported: ReportedPoint | None
+    vllm: VllmTime | None
     rivals: int
     stepNs: float | None
     share: float | None
     gainOverPytorch: float | None
+    savingOverPytorchNs: float | None
+    savingOverVllmNs: float | None
     gap: Gap | None
 
 
-class ModelPlan(Named):
+class PlanSetting(Setting):
+    # As it was asked for, if the catalog knows no such `hardware`.
+    gpu: str
+
+
+class ModelPlan(Named, PlanSetting):
     """No contract describes what is `unknown`. Neither that nor `leftOut` is in the total."""
 
     phase: Phase
@@ -142,14 +244,40 @@ class ModelPlan(Named):
     dtype: str
     architecture: str
     layers: int
-    devices: list[MeasuredDevice]
-    # As it was asked for, if the catalog knows no such `hardware`.
-    gpu: str
-    hardware: MeasuredDevice | None
-    mode: str
+    # The largest saving comes first: over vLLM's kernel, and then over PyTorch's.
     operations: list[PlannedOperation]
     total: StepTotal
     unknown: list[str]
     leftOut: list[str]
     # By contract, the parts of its cases that stay the same in every step of either phase.
+    shapes: NotRequired[dict[str, list[Json]]]
+
+
+class TracedOperation(PlannedOperation):
+    """`callsPerStep` counts its calls in the whole trace."""
+
+    tracedNs: int
+    tracedShare: float
+    note: str | None
+
+
+class TraceTotal(TypedDict):
+    """Of `tracedNs`, `mappedNs` has a contract, and `comparedNs` has the times for a saving."""
+
+    tracedNs: int
+    mappedNs: int
+    comparedNs: int
+    savingOverPytorchNs: float | None
+    estimates: int
+    gaps: int
+
+
+class TracePlan(PlanSetting):
+    """Traced times and ours can be set side by side only if `isTracedDevice`."""
+
+    tracedDevice: str
+    isTracedDevice: bool
+    # Longest first.
+    operations: list[TracedOperation]
+    total: TraceTotal
     shapes: NotRequired[dict[str, list[Json]]]

@@ -6,7 +6,15 @@ from api.http.bodies import MAX_UPLOAD_BYTES
 from api.http.queries import api_url, body
 from api.http.routes import route
 from api.model_plans.dossier import CUSTOM, model_answer, model_listing, model_plan
-from api.model_plans.schema import ModelList, ModelPlan, ModelQuery, ModelRequest
+from api.model_plans.schema import (
+    ModelList,
+    ModelPlan,
+    ModelQuery,
+    ModelRequest,
+    TracePlan,
+    TraceRequest,
+)
+from api.model_plans.traces import trace_plan
 from catalog.contracts import stored_contracts
 from planning.shipped import LLAMA
 
@@ -35,3 +43,24 @@ def model(request: Request, slug: str) -> ModelPlan:
 def resolve_model(request: Request) -> ModelPlan:
     asked = body(ModelRequest, request, MAX_UPLOAD_BYTES)
     return model_plan(CUSTOM, asked["config"], asked, api_url(request), stored_contracts())
+
+
+@route(
+    "resolve/trace",
+    "The best kernel for each operation of a profiler's trace",
+    body=TraceRequest,
+    example={
+        "device": "NVIDIA H100 80GB HBM3",
+        "operations": [
+            {
+                "name": "aten::rms_norm",
+                "calls": 1,
+                "tracedNs": 0,
+                "operation": "rms_norm",
+                "sizes": {"tokens": 100, "hidden": 4096},
+            }
+        ],
+    },
+)
+def resolve_trace(request: Request) -> TracePlan:
+    return trace_plan(body(TraceRequest, request), api_url(request), stored_contracts())

@@ -8,6 +8,7 @@ description: >-
 axes:
   tokens: Rows.
   vocab: Elements in a row.
+performs: {operation: cross_entropy}
 inputs:
   logits: {shape: [tokens, vocab], overwritten: true}
   labels: {shape: [tokens], dtype: int64}

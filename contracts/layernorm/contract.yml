@@ -7,6 +7,7 @@ description: >-
 axes:
   tokens: Rows.
   hidden: Elements in a row.
+performs: {operation: layer_norm}
 inputs:
   x: {shape: [tokens, hidden]}
   weight: {shape: [hidden], static: true}

@@ -69,7 +69,7 @@ class ReportedTime:
         """Return the adapter that calls the same kernel."""
         claim = self.contract.reported
         name = claim.adapted.get(self.kernel) if claim and claim.format == self.format else None
-        return next((a for a in self.contract.adapters if a.path == f"adapters/{name}.py"), None)
+        return next((a for a in self.contract.adapters if a.name == name), None)
 
     @property
     def lineage(self) -> str | None:

@@ -63,20 +63,32 @@ def model(request: HttpRequest, slug: str) -> Context | HttpResponse:
     if not is_posted and (request.method == "POST" or "shown" in request.GET):
         return HttpResponseRedirect(f"{request.path}?{urlencode(in_address)}", status=303)
     input_dtypes = {contract.name: contract.input_dtypes for contract in contracts}
+    has_vllm = any(row["vllm"] for row in plan["operations"])
+    rows = [_row(row, input_dtypes, has_vllm) for row in plan["operations"]]
+    options = {o["text"]: o for row in rows if (o := row["vllm"] and row["vllm"]["option"])}
+    command = partial(_model_command, plan, given.get("cache"))
+    can_vendor = plan["hardware"] and plan["dtype"] in CASE_DTYPES
     return {
         **plan,
         **form,
         **({"json_url": None} if is_posted else {}),
-        "operations": [
-            {**row, "input_dtypes": input_dtypes.get(row["contract"] or "")}
-            for row in plan["operations"]
-        ],
-        "bars": _bars(plan["operations"], with_pytorch=plan["total"]["complete"]),
+        "operations": rows,
+        "has_vllm": has_vllm,
+        "vllm_options": [*options.values()],
+        "bars": _bars(rows, with_pytorch=plan["total"]["complete"]),
         "usual_steps": {
             title: urlencode(({"shown": ""} if is_posted else in_address) | step)
             for title, step in USUAL_STEPS.items()
         },
-        "vendor_command": _vendor_command(plan, api_url(request), given.get("cache")),
+        "vendor_command": can_vendor and command(vendor="best_kernels", api=api_url(request)),
+        "measure_command": any(row["gap"] and row["gap"]["command"] for row in rows)
+        and command(
+            phase=plan["phase"],
+            batch=plan["batch"],
+            context=plan["context"],
+            measure=True,
+            local=True,
+        ),
     }
 
 
@@ -102,35 +114,37 @@ def _config_refused(request: HttpRequest, pasted: str, error: ApiError) -> HttpR
     return render(request, "models.html", refused, status=error.status)
 
 
-def _vendor_command(plan: ModelPlan, api: str, cache: str | None) -> str | None:
-    if not plan["hardware"] or plan["dtype"] not in CASE_DTYPES:
-        return None
+def _row(row: PlannedOperation, input_dtypes: dict[str, list[str]], has_vllm: bool) -> Json:
+    """Give a measured row and an estimated one the same keys."""
+    return {
+        **row,
+        "input_dtypes": input_dtypes.get(row["contract"] or ""),
+        "kernel": row["best"] or row["estimate"],
+        "pytorch": row["estimate"]["pytorch"] if row["estimate"] else row["pytorch"],
+        "saving_ns": row["savingOverVllmNs"] if has_vllm else row["savingOverPytorchNs"],
+    }
+
+
+def _model_command(plan: ModelPlan, cache: str | None, **flags: object) -> str:
     shipped = shipped_model(plan["slug"])
     return shell_command(
         "kernelproof model",
         "config.json" if plan["slug"] == CUSTOM["slug"] else plan["slug"],
-        gpu=plan["hardware"]["slug"],
+        gpu=plan["hardware"]["slug"] if plan["hardware"] else plan["gpu"],
         mode=plan["mode"],
-        dtype=plan["dtype"],
+        dtype=plan["dtype"] in CASE_DTYPES and plan["dtype"],
         tp=(plan["tp"] > 1 or bool(shipped and shipped.tp > 1)) and plan["tp"],
         ep=plan["ep"] > 1 and plan["ep"],
         cache=cache,
         page_size=plan["pageSize"],
-        vendor="best_kernels",
-        api=api,
+        **flags,
     )
 
 
-def _bars(operations: list[PlannedOperation], *, with_pytorch: bool) -> list[Json]:
+def _bars(operations: list[Json], *, with_pytorch: bool) -> list[Json]:
     """Return each timed operation with the lengths of its two bars, the longest first."""
     timed = [
-        (
-            row,
-            row["stepNs"],
-            row["pytorch"]["medianNs"] * row["callsPerStep"]
-            if with_pytorch and row["pytorch"]
-            else 0,
-        )
+        (row, row["stepNs"], row["stepNs"] * (row["gainOverPytorch"] or 0) * with_pytorch)
         for row in operations
         if row["stepNs"]
     ]

@@ -17,10 +17,8 @@ from evidence.ranking.head_to_head import HeadToHead, Placing, head_to_heads
 from evidence.recommending import recommend, stated_limits
 from planning.dispatch import schema, setups
 from planning.picking import is_cpu
-from runner.edge_cases.listing import INT32_ELEMENTS
 from runner.edge_cases.report import FAILURES
 from runner.errors import InputError
-from runner.expressions import evaluate
 from runner.result import WRONG_ANSWERS
 
 
@@ -63,10 +61,7 @@ def _for_a_package(case: HeadToHead) -> HeadToHead:
 
     The package itself keeps strided, empty and unmeasured inputs from its winners.
     """
-    contract, sizes = case.contract, case.case
-    met = {e.name for e in contract.edge_cases if e.met_when and evaluate(e.met_when, sizes)}
-    if any(a.element_count(sizes) > INT32_ELEMENTS for a in (*contract.inputs, *contract.outputs)):
-        met.add("over_2_31_elements")
+    met = case.contract.edge_cases_met(case.case)
 
     def obstacles(one: Placing) -> list[str]:
         names = sorted(met & _failed_edge_cases(one))

@@ -35,13 +35,17 @@ def test_a_step_is_summed_from_the_best_kernels_that_may_be_shipped(plan, client
     rows = by_role(answer)
     assert (answer["gpu"], answer["mode"]) == (GPU, "graph")
     # 24 calls. Four of them gain 750 ns, and two gain 500 ns.
-    assert answer["total"] == {
-        "bestNs": 20_000,
-        "pytorchNs": 24_000,
-        "gainOverPytorch": 1.2,
-        "gaps": 0,
-        "complete": True,
-    }
+    assert (
+        answer["total"].items()
+        >= {
+            "bestNs": 20_000,
+            "pytorchNs": 24_000,
+            "gainOverPytorch": 1.2,
+            "gaps": 0,
+            "complete": True,
+            "estimates": 0,
+        }.items()
+    )
     norm = rows["Residual and norm"]
     assert norm["best"]["slug"] == "fused-add-rmsnorm-flashinfer"
     assert (norm["stepNs"], norm["share"], norm["rivals"]) == (1000, 0.05, 2)
@@ -93,7 +97,7 @@ def test_what_cannot_be_timed_keeps_its_row_and_the_plan_states_no_gain(
 ):
     load_tiny_model(tmp_path)
     answer = plan(config=TINY | change)
-    assert list(by_role(answer)) == list(by_role(plan()))
+    assert by_role(answer).keys() == by_role(plan()).keys()
     untimed = [row for row in answer["operations"] if not row["described"]]
     assert len(untimed) == len(answer["unknown"]) == answer["total"]["gaps"] == gaps
     for row in untimed:

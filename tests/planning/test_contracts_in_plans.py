@@ -108,7 +108,7 @@ def test_each_operation_has_its_listed_sizes_and_one_of_our_contracts():
     configs += [{"model_type": "gemma3", "quantization_config": one} for one in quantized]
     models = [read_architecture(config) for config in configs]
     calls = [call for model in models for call in calls_of_both_phases(model, Serving())]
-    assert {call.operation for call in calls} >= set(OPERATIONS)
+    assert {call.operation for call in calls} >= set(OPERATIONS) - {"layer_norm", "cross_entropy"}
     assert [c for c in calls if not c.sizes.keys() >= set(OPERATIONS.get(c.operation, ()))] == []
     declared = [shipped_folder(name).contract.performs for name in shipped_names()]
     assert {one.operation for one in declared if one} == set(OPERATIONS)

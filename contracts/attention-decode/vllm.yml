@@ -1,0 +1,15 @@
+version: 0.26.0
+kernels:
+  - adapter: vllm
+    architectures: [sm_90]
+    source: platforms/cuda.py
+  - adapter: flashinfer_xqa
+    option: --attention-backend FLASHINFER
+    architectures: [sm_90]
+    note: It changes prefill too. Without FlashInfer's cubins, vLLM runs another of its kernels.
+    source: v1/attention/backends/flashinfer.py
+  - adapter: flash_attn
+    option: --attention-config.flash_attn_version=4
+    architectures: [sm_90]
+    note: vLLM runs its own copy of FlashAttention-4, in both phases.
+    source: v1/attention/backends/fa_utils.py

@@ -1,0 +1,79 @@
+"""Lets a command use this machine's catalog and device, with no server, token or worker."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import httpx
+from django.core.wsgi import get_wsgi_application
+
+from catalog.contracts import StoredContract, stored_contracts
+from catalog.models import Implementation
+from contests.folders import ContractFolder
+from contests.runners import Runners
+from contests.sweep import Contest, Sweep
+from evidence.measuring.bench_jobs import entrant_of
+from evidence.units import plural
+from kernelproof.client.api import Api
+from kernelproof.home import prepare_home
+from kernelproof.http.privacy import IN_PROCESS_KEY
+from mirror.fetch.request import Request
+from mirror.importing import run_import
+from runner.errors import InputError
+from runner.result import Device
+from runner.spec import Json, Mode
+
+
+def local_api(url: str) -> Api:
+    """Return a client that calls the site in this process. Its answers' links start with `url`."""
+    prepare_home()
+    application: Any = get_wsgi_application()
+    # Whoever can open the database needs no token to read it, and nothing travels unencrypted.
+    trusted = {IN_PROCESS_KEY: True, "HTTP_X_FORWARDED_PROTO": "https"}
+    transport = httpx.WSGITransport(lambda environ, start: application(environ | trusted, start))
+    return Api(url, transport=transport)
+
+
+def measure_cases(
+    runners: Runners,
+    device: Device,
+    mode: Mode,
+    cases: Mapping[str, list[Json]],
+    on_step: Callable[[str], None],
+) -> list[str]:
+    """Bench these cases of each contract, and store the results. An interruption keeps those done.
+
+    Return why some adapters could not run.
+    """
+    with tempfile.TemporaryDirectory(prefix="kernelproof-") as scratch:
+        saved = Path(scratch, "measured")
+        folders = [_folder(one, saved) for one in stored_contracts() if one.name in cases]
+        contests = [
+            {runner: Contest(folder, plan) for runner, plan in plans.items()}
+            for folder in folders
+            for asked in [folder.contract.cases(cases[folder.contract.name])]
+            for plans in [runners.plan(folder.problem, asked, folder.entrants, device)]
+        ]
+        try:
+            for runner in dict.fromkeys(chain(*contests)):
+                sweep = Sweep(runner, device, [mode], saved, False, on_step)
+                sweep.run([parts[runner] for parts in contests if runner in parts])
+        finally:
+            if saved.exists():
+                request = Request(str(saved), Path(scratch, "cache"), on_step)
+                run_import("contracts", request, lambda report: None)
+    absent = (one for parts in contests for part in parts.values() for one in part.plan.absent)
+    reasons = Counter(one["reason"] for one in absent)
+    return [f"{plural(count, 'adapter')}: {reason}" for reason, count in reasons.items()]
+
+
+def _folder(contract: StoredContract, saved: Path) -> ContractFolder:
+    """Take its code from the catalog, which also holds imported contracts and adapters."""
+    if (problem := contract.operation.current_problem()) is None:
+        raise InputError(contract.operation.why_no_problem())
+    kernels = Implementation.objects.filter(digest__in=[a.digest for a in contract.adapters])
+    entrants = [entrant_of(kernel, contract.adapter_of(kernel)) for kernel in kernels]
+    return ContractFolder(saved / contract.name, contract, problem.for_runner(), entrants)

@@ -1,0 +1,105 @@
+"""Estimates each kernel's time on a case from cases that differ from it only in their traffic."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from contests.contract import Contract
+from evidence.ranking.head_to_head import HeadToHead, Placing
+from evidence.recommending import recommend
+from planning.interpolation import Sizes, error_near, neighbours_of, weighted, work_of
+from runner.edge_cases.report import FAILURES
+from runner.result import blames_kernel
+from runner.spec import Json
+
+# A size is odd, as the edge case `odd_sizes` means it, unless it is a multiple of this.
+EVEN_MULTIPLE = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate(Placing):
+    """A kernel with an interpolated time. It has no run and no rank."""
+
+    neighbours: list[tuple[Json, Placing]]
+    # Relative, from leaving measured sizes out. None where there are too few.
+    error: float | None
+
+
+def has_time(one: Placing) -> bool:
+    """A kernel that a failed edge case keeps from a rank still takes the time that it took."""
+    return one.rank is not None or one.run_status == "passed" != one.status
+
+
+def estimates_for(
+    contract: Contract, case: Json, traffic_axes: Sequence[str], line: Sequence[HeadToHead]
+) -> list[Estimate]:
+    """Return an estimate for each kernel that can have one, fastest first.
+
+    `line` has the measured cases that are like `case` on all other axes.
+    """
+
+    def case_at(sizes: Sizes) -> Json:
+        return case | dict(zip(traffic_axes, sizes, strict=True))
+
+    def limits_met(one: Json) -> set[str]:
+        is_odd = any(one[axis] % EVEN_MULTIPLE for axis in traffic_axes)
+        return contract.edge_cases_met(one) | ({"odd_sizes"} if is_odd else set())
+
+    work = cache(lambda sizes: work_of(contract, case_at(sizes)))
+    by_kernel: dict[int, dict[Sizes, Placing]] = defaultdict(dict)
+    for measured in line:
+        for one in measured.outcomes:
+            # A noisy run says nothing, but no estimate may reach across a failure.
+            if has_time(one) or blames_kernel(one.run_status):
+                by_kernel[one.kernel_id][tuple(measured.case[a] for a in traffic_axes)] = one
+    wanted, found = tuple(case[axis] for axis in traffic_axes), []
+    for runs in by_kernel.values():
+        weights = neighbours_of(wanted, [*runs], work)
+        if not weights or wanted in weights or not all(has_time(runs[one]) for one in weights):
+            continue
+        neighbours = [(case_at(one), runs[one]) for one in weights]
+        kernel = neighbours[0][1]
+        if kernel.adapter and not kernel.adapter.supports(case):
+            continue
+        shown_to_run = {name for one, _ in neighbours for name in limits_met(one)}
+        obstacles = kernel.obstacles + _limits_reached(kernel, limits_met(case), shown_to_run)
+        times = {sizes: one.time for sizes, one in runs.items() if has_time(one)}
+        facts: dict[str, Any] = vars(kernel) | {"rank": None, "run_id": "", "obstacles": obstacles}
+        for field in ("median_ns", "low_ns", "high_ns"):
+            ends = {one: getattr(runs[one], field) or times[one] for one in weights}
+            facts[field] = weighted(weights, ends)
+        found.append(
+            Estimate(**facts, neighbours=neighbours, error=error_near(wanted, times, work))
+        )
+    return sorted(found, key=lambda one: (one.time, one.slug))
+
+
+def recommended(estimates: Sequence[Estimate]) -> Estimate | None:
+    """Pick one by the rule for measured times. Its places in that rule go no further than here."""
+    placed: list[Estimate] = []
+    leader: Estimate | None = None
+    for one in estimates:
+        if one.status == "passed":
+            if leader is None or not are_tied(leader, one):
+                leader = replace(one, rank=len(placed) + 1)
+            placed.append(replace(one, rank=leader.rank))
+    found = recommend(placed)
+    return replace(found.best, rank=None) if found else None
+
+
+def are_tied(one: Placing, other: Placing) -> bool:
+    """Say whether the intervals of their times overlap."""
+    faster, slower = sorted((one, other), key=lambda each: each.time)
+    return (slower.low_ns or slower.time) <= (faster.high_ns or faster.time)
+
+
+def _limits_reached(kernel: Placing, met: set[str], shown_to_run: set[str]) -> list[str]:
+    """A refusal is for some other reason, if the kernel ran a neighbour that meets that case."""
+    outcomes = kernel.edge_verdict["outcomes"] if kernel.edge_verdict else {}
+    return [
+        f"It fails the edge case {name}, which this size may meet."
+        for name in sorted(met & outcomes.keys())
+        if outcomes[name] in FAILURES or (outcomes[name] == "refused" and name not in shown_to_run)
+    ]
