@@ -1,10 +1,12 @@
 """Runs commands in processes of their own, and prints their wall time and peak memory."""
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from typing import Any
 
 
 def environment(home: str) -> dict[str, str]:
@@ -22,6 +24,13 @@ def measured(home: str, *arguments: str) -> dict[str, float]:
         sys.exit(1)
     wall_s, cpu_s = time.monotonic() - start, usage.ru_utime + usage.ru_stime
     return {"wallS": wall_s, "cpuS": cpu_s, "peakMiB": usage.ru_maxrss / 1024}
+
+
+def answer_of(home: str, *arguments: str) -> Any:
+    """Return a command's report."""
+    command = [sys.executable, "-m", "kernelproof", *arguments, "--json"]
+    done = subprocess.run(command, env=environment(home), stdout=subprocess.PIPE)
+    return json.loads(done.stdout) if done.returncode == 0 else sys.exit(1)
 
 
 def described(cost: dict[str, float]) -> str:
