@@ -27,7 +27,9 @@ from runner.spec import (
 )
 
 # A rival's shared block, its workspace and its part of the judge's, over the bytes of a call.
-MEMORY_FACTOR = 7
+MEMORY_FACTOR = {"forward": 5, "training": 7}
+# The CUDA contexts of its three processes.
+PROCESSES_BYTES = 2 << 30
 
 
 @dataclass(frozen=True)
@@ -131,15 +133,17 @@ def bench_in_groups(
     on_step: Callable[[str], None],
     while_waiting: Callable[[], None] = lambda: None,
 ) -> list[list[Result]]:
-    """Rivals that take turns each keep their memory, and a backward's may not all fit at once."""
+    """Rivals that take turns each keep their memory, and may not all fit on the GPU at once."""
     count = 1
-    if problem.pass_name == "training" and problem.definition and device["memoryBytes"]:
+    if problem.definition and device["kind"] == "cuda" and device["memoryBytes"]:
         cases = (
             c.args | {"element_bytes": ELEMENT_BYTES[c.args["dtype"]]} for c in problem.benchmarks
         )
         call_bytes = max(evaluate(problem.definition["bytes"], case) for case in cases)
-        needed_share = len(rivals) * MEMORY_FACTOR * call_bytes / device["memoryBytes"]
-        count = max(1, min(len(rivals), math.ceil(needed_share)))
+        rival_bytes = MEMORY_FACTOR[problem.pass_name] * call_bytes + PROCESSES_BYTES
+        count = max(
+            1, min(len(rivals), math.ceil(len(rivals) * rival_bytes / device["memoryBytes"]))
+        )
     results: list[list[Result]] = [[] for _ in rivals]
     for first in range(count):
         group = rivals[first::count]

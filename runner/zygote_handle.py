@@ -33,6 +33,7 @@ FIXED_VARIABLES = {
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
     # Triton then tunes once for a kernel's cache, and not again in each of its processes.
     "TRITON_CACHE_AUTOTUNING": "1",
+    "FLASH_ATTENTION_CUTE_DSL_CACHE_ENABLED": "1",
     "PYTHONUNBUFFERED": "1",
     "LANG": "C.UTF-8",
 }

@@ -27,6 +27,7 @@ tolerances:
   fp16: {relative: 0.003, absolute: 0.01}
 bytes: 2 * batch * (context * kv_heads + q_heads) * head_dim * element_bytes
 flops: 4 * batch * context * q_heads * head_dim
+tf32: true
 requires: [q_heads % kv_heads == 0]
 tests:
   # Libraries compile anew for each head_dim, so the tests keep that of the cases.

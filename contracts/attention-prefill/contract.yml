@@ -21,6 +21,7 @@ tolerances:
   fp16: {relative: 0.003, absolute: 0.01}
 bytes: 2 * batch * tokens * (q_heads + kv_heads) * head_dim * element_bytes
 flops: 2 * batch * tokens * (tokens + 1) * q_heads * head_dim
+tf32: true
 requires: [q_heads % kv_heads == 0]
 tests:
   # Libraries compile anew for each head_dim, so the tests keep that of the cases.

@@ -25,6 +25,7 @@ tolerances:
   fp16: {relative: 0.02, absolute: 0.07}
 bytes: (m + n) * k + (m + (n + 127) // 128) * k // 32 + m * n * element_bytes
 flops: 2 * m * n * k
+tf32: true
 requires: [n % 16 == 0, k % 128 == 0]
 tests:
   - {m: 3, n: 320, k: 1152}

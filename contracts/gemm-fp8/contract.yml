@@ -22,6 +22,7 @@ tolerances:
   fp16: {relative: 0.05, absolute: 0.12}
 bytes: m * k + n * k + m * n * element_bytes
 flops: 2 * m * n * k
+tf32: true
 requires: [n % 16 == 0, k % 16 == 0]
 tests:
   - {m: 3, n: 272, k: 1008}

@@ -24,6 +24,7 @@ tolerances:
   fp16: {relative: 0.003, absolute: 0.009}
 bytes: n * k // 2 + (m * k + n * k // group + m * n) * element_bytes
 flops: 2 * m * n * k
+tf32: true
 requires: [k % group == 0, group % 8 == 0]
 tests:
   - {m: 3, n: 384, k: 1152}

@@ -19,6 +19,7 @@ tolerances:
   fp32: {relative: 0.0001, absolute: 0.0001}
 bytes: (m * k + n * k + m * n) * element_bytes
 flops: 2 * m * n * k
+tf32: true
 tests:
   - {m: 3, n: 264, k: 1000}
   - {m: 129, n: 1000, k: 264}

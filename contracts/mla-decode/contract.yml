@@ -31,6 +31,7 @@ tolerances:
   fp16: {relative: 0.003, absolute: 0.01}
 bytes: batch * ((context + q_heads) * (latent_dim + rope_dim) + q_heads * latent_dim) * element_bytes
 flops: 2 * batch * context * q_heads * (2 * latent_dim + rope_dim)
+tf32: true
 tests:
   # Libraries take only DeepSeek's widths.
   - {batch: 3, context: 37, q_heads: 16}

@@ -58,6 +58,7 @@ bytes: >-
   ** min((tokens if routing == 'even' else max(tokens / 3, 1)) / 64, 8))
   + 2 * tokens * hidden * element_bytes
 flops: 6 * tokens * top_k * hidden * intermediate
+tf32: true
 requires:
   - top_k <= experts
   - hidden % 16 == 0 and intermediate % 16 == 0

@@ -41,6 +41,7 @@ bytes: >-
   ** min((tokens if routing == 'even' else max(tokens / 3, 1)) / 64, 8))
   + 2 * tokens * hidden * element_bytes
 flops: 6 * tokens * top_k * hidden * intermediate
+tf32: true
 requires: [top_k <= experts, hidden % 32 == 0, intermediate % 32 == 0]
 tests:
   - {tokens: 3, hidden: 320, intermediate: 192, experts: 32, top_k: 2}

@@ -32,6 +32,7 @@ bytes: >-
   * (1 - (((1 - top_k / experts) ** 8) ** 8) ** min(tokens / 64, 8))
   + 2 * tokens * hidden) * element_bytes
 flops: 6 * tokens * top_k * hidden * intermediate
+tf32: true
 requires: [top_k <= experts, hidden % 8 == 0, intermediate % 8 == 0]
 tests:
   - {tokens: 3, hidden: 320, intermediate: 192, experts: 16, top_k: 2}
