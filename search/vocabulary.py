@@ -94,7 +94,7 @@ MODEL = re.compile(
     r"|phi|gpt|chatgpt|bert|t5|vit|glm|kimi|minimax|olmo|granite|nemotron|falcon|whisper|flux|sdxl"
     r"|stable[ -]diffusion|grok|dbrx|ernie|hunyuan|internlm|starcoder|smollm|yi|moe(?= model))"
     r"(?:[ ._-]?(?:[vrk]?\d{1,2}|(?:\d+x|a)?\d+[bme]|oss|instruct|chat|base|next|coder|vl|scout"
-    r"|maverick|mini|distill|style|like))*(?:'s)?(?!\S)",
+    r"|maverick|mini|distill|style|like))*(?:-fp8)?(?:'s)?(?!\S)",
     re.IGNORECASE,
 )
 KNOWN = OPERATIONS.union(ACTIVATIONS, VARIANTS, OTHER_METRICS, PLAIN_ATTENTION, words.BROADER)

@@ -197,4 +197,5 @@ def test_the_list_has_what_kernelindex_reads_and_search_leads_to_a_plan(catalog,
     for typed in ("llama 3.1 8b", "Llama3.1 8B", "meta-llama/Meta-Llama-3.1-8B-Instruct"):
         found = client.get("/api/v1/search", {"q": typed}).json()["models"]
         assert [model["slug"] for model in found] == ["llama-3.1-8b"]
+    assert 'href="/models/qwen3-32b-fp8"' in client.get("/search?q=Qwen/Qwen3-32B-FP8").text
     assert link not in client.get("/search?q=-model:llama").text
