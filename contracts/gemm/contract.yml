@@ -146,6 +146,16 @@ cases:
   - {m: 8, n: 16160, k: 7168, modes: [graph]}
   - {m: 64, n: 16160, k: 7168, modes: [graph]}
   - {m: 256, n: 16160, k: 7168, modes: [graph]}
+  # DeepSeek-V3 on 8 GPUs: queries to the latent, in decode
+  - {m: 1, n: 8192, k: 128, modes: [graph]}
+  - {m: 8, n: 8192, k: 128, modes: [graph]}
+  - {m: 64, n: 8192, k: 128, modes: [graph]}
+  - {m: 256, n: 8192, k: 128, modes: [graph]}
+  # DeepSeek-V3 on 8 GPUs: values from the latent, in decode
+  - {m: 1, n: 2048, k: 512, modes: [graph]}
+  - {m: 8, n: 2048, k: 512, modes: [graph]}
+  - {m: 64, n: 2048, k: 512, modes: [graph]}
+  - {m: 256, n: 2048, k: 512, modes: [graph]}
 families: [gemm]
 names:
   - "*gemm-n[0-9]*"
