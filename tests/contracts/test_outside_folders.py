@@ -332,7 +332,9 @@ def test_a_slug_that_is_taken_stays_with_its_holder(scale, command, client):
     assert Operation.objects.get(slug="contract-scale").name != "Scale"
 
 
-def test_a_long_grid_has_pages_and_a_filter(command, client, tmp_path):
+def test_a_long_grid_has_pages_and_a_filter(command, client, tmp_path, monkeypatch):
+    columns = len(shipped_folder("rmsnorm").contract.adapters)
+    monkeypatch.setattr("api.contracts.dossier.CELLS_ON_A_PAGE", 18 * columns)
     shapes = [{"tokens": n, "hidden": h, "dtype": "bf16"} for h in (8, 16) for n in range(1, 16)]
     results = [made_up(shipped_folder("rmsnorm"), "liger", shape, 1000) for shape in shapes]
     save_results(tmp_path / "rmsnorm", results)

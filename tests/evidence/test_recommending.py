@@ -173,7 +173,7 @@ def test_vendor_says_what_is_known_against_an_adapter(live_server, load, command
     with (tmp_path / "rmsnorm/adapters/liger.py").open("a") as file:
         file.write("# Edited.\n")
     load_contracts(tmp_path)
-    retired = Implementation.objects.get(slug__startswith="rmsnorm-liger-")
+    retired = Implementation.objects.get(slug__regex=r"^rmsnorm-liger-[0-9a-f]+$")
     shutil.rmtree(tmp_path / "copy")
     wrong, later = warnings(retired.slug)
     assert "incorrect numerical" in wrong
