@@ -139,3 +139,13 @@ def test_every_page_fits_is_accessible_and_loads_only_a_little_of_its_own(
     assert all(url.startswith(site.url) for url in loaded)
     scripts = [url.removeprefix(site.url) for url in loaded if url.endswith(".js")]
     assert 0 < sum(len(site.get(path).content) for path in scripts) < MAX_SCRIPT_BYTES
+
+
+def test_the_diff_picker_takes_a_submissions_number(site, browser):
+    page = browser.new_page()
+    page.goto(f"{site.url}/diffs?new=add-2")
+    for number in ("987", "#1"):
+        page.get_by_label("A submission's number").fill(number)
+        page.get_by_role("button", name="Show the diff").click()
+        expect(page.get_by_text("No kernel here has that")).to_have_count(int(number == "987"))
+    assert page.url == f"{site.url}/diffs/add-1/add-2"
