@@ -101,6 +101,7 @@ def bench(request: HttpRequest, reference: str) -> Context:
         **dossier,
         "runs": [{**run, "input_dtypes": dtypes[run["contract"]]} for run in dossier["runs"]],
         "input_dtypes": next(iter(dtypes.values()), []),
+        "defaults": next((find_contract(name).defaults for name in dossier["contracts"]), {}),
         "json_url": json_of(request.path),
         "grids": {name: grid_path(name, **setting) for name in dossier["contracts"]}.items(),
         "job": dossier,

@@ -62,9 +62,9 @@ def model(request: HttpRequest, slug: str) -> Context | HttpResponse:
         return render(request, "model_refused.html", refused, status=400)
     if not is_posted and (request.method == "POST" or "shown" in request.GET):
         return HttpResponseRedirect(f"{request.path}?{urlencode(in_address)}", status=303)
-    input_dtypes = {contract.name: contract.input_dtypes for contract in contracts}
+    by_name = {contract.name: contract for contract in contracts}
     has_vllm = any(row["vllm"] for row in plan["operations"])
-    rows = [_row(row, input_dtypes, has_vllm) for row in plan["operations"]]
+    rows = [_row(row, by_name.get(row["contract"] or ""), has_vllm) for row in plan["operations"]]
     options = {o["text"]: o for row in rows if (o := row["vllm"] and row["vllm"]["option"])}
     command = partial(_model_command, plan, given.get("cache"))
     can_vendor = plan["hardware"] and plan["dtype"] in CASE_DTYPES
@@ -114,11 +114,12 @@ def _config_refused(request: HttpRequest, pasted: str, error: ApiError) -> HttpR
     return render(request, "models.html", refused, status=error.status)
 
 
-def _row(row: PlannedOperation, input_dtypes: dict[str, list[str]], has_vllm: bool) -> Json:
+def _row(row: PlannedOperation, contract: StoredContract | None, has_vllm: bool) -> Json:
     """Give a measured row and an estimated one the same keys."""
     return {
         **row,
-        "input_dtypes": input_dtypes.get(row["contract"] or ""),
+        "input_dtypes": contract and contract.input_dtypes,
+        "defaults": contract and contract.defaults,
         "kernel": row["best"] or row["estimate"],
         "pytorch": row["estimate"]["pytorch"] if row["estimate"] else row["pytorch"],
         "saving_ns": row["savingOverVllmNs"] if has_vllm else row["savingOverPytorchNs"],
