@@ -8,15 +8,22 @@ from authoring.bench_report import absent_rows, ranked, result_row
 from authoring.edge_report import edge_rows
 from kernelproof.client.api import Api
 from runner.errors import InputError
-from runner.spec import Json, Mode
+from runner.result import of_pass
+from runner.spec import Json, Mode, Pass
 
 POLL_INTERVAL_S = 1
 
 
 def ask(
-    api: Api, contract: str, cases: list[Json], modes: Sequence[Mode], device_kind: str, gpu: str
+    api: Api,
+    contract: str,
+    cases: list[Json],
+    modes: Sequence[Mode],
+    device_kind: str,
+    gpu: str,
+    pass_name: Pass = "forward",
 ) -> Bench:
-    body = {"cases": cases, "modes": modes, "device": device_kind, "gpu": gpu}
+    body = {"cases": cases, "modes": modes, "device": device_kind, "gpu": gpu, **of_pass(pass_name)}
     return api.post_json(Bench, body, "contracts", contract, "benches")
 
 
@@ -41,7 +48,7 @@ def bench_rows(bench: Bench) -> list[Json]:
     ]
     for one in bench["absent"]:
         kernel = (one["contract"], one["kernel"], one["library"])
-        absent = absent_rows(*kernel, one["cases"], bench["modes"], one["reason"], "forward")
+        absent = absent_rows(*kernel, one["cases"], bench["modes"], one["reason"], bench["pass"])
         rows += [row | {"runId": None} for row in absent]
     for row in rows:
         # PostgreSQL has sorted a stored case's keys, and the dossier's are in the contract's order.

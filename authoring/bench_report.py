@@ -9,12 +9,12 @@ from contests.contract import BASELINE_LIBRARY, case_text
 from contests.runners import Control
 from contests.sweep import Contest
 from evidence.ranking.policy import FAILED_EARLIER, RankEntry, rank_cohort
-from evidence.units import format_duration, format_margin
+from evidence.units import format_duration, format_margin, format_peak_memory
 from runner.dtypes import dtypes_label
 from runner.result import WRONG_ANSWERS, Result, pass_of
 from runner.spec import MODES, Json, Mode, Pass
 
-COLUMNS = ("", "kernel", "time", "±", "over PyTorch", "of limit", "")
+COLUMNS = ("", "kernel", "time", "±", "over PyTorch", "of limit", "memory", "")
 # PyTorch's times repeat within about 5% from one bench to the next.
 CONTROL_TOLERANCE = 1.1
 
@@ -89,6 +89,7 @@ def result_row(contract: str, kernel: str, library: str | None, result: Result) 
     row["compilers"] = result["software"].get("compilers", {})
     for timed in result["cases"]:
         row |= {key: dict(timed)[key] for key in ("medianNs", "lowNs", "highNs", "shareOfLimit")}
+        row["peakBytes"] = timed.get("peakBytes")
     return row
 
 
@@ -159,6 +160,7 @@ def _row(
         "versions": {},
         "compilers": {},
         **dict.fromkeys(("medianNs", "lowNs", "highNs", "shareOfLimit", "gainOverPytorch", "rank")),
+        "peakBytes": None,
         "isTied": False,
         "isFromSaved": False,
     }
@@ -188,7 +190,7 @@ def _title(row: Json, input_dtypes: dict[str, list[str]]) -> str:
 def _cells(row: Json) -> tuple[str, ...]:
     saved = "(saved) " * row["isFromSaved"]
     if row["medianNs"] is None:
-        return "", row["kernel"], "", "", "", "", f"{saved}{row['status']}: {row['reason']}"
+        return "", row["kernel"], "", "", "", "", "", f"{saved}{row['status']}: {row['reason']}"
     verdict = "not ranked" if row["status"] == "passed" else row["status"]
     gain, share = row["gainOverPytorch"], row["shareOfLimit"]
     return (
@@ -198,5 +200,6 @@ def _cells(row: Json) -> tuple[str, ...]:
         format_margin(row["lowNs"], row["highNs"], row["medianNs"]),
         "-" if gain is None else f"{gain:.2f}×",
         "-" if share is None else f"{share:.0%}",
+        "-" if row["peakBytes"] is None else format_peak_memory(row["peakBytes"]),
         saved if row["rank"] else f"{saved}{verdict}: {row['reason']}",
     )

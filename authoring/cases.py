@@ -3,14 +3,28 @@
 from dataclasses import replace
 from pathlib import Path
 
+from authoring.problem_copy import fetch_problem
 from contests import bench
-from contests.contract import case_text, read_case
+from contests.contract import SLUG_PREFIX, case_text, read_case
 from contests.folders import is_contract_folder, read_folder, shipped_folder, shipped_names
 from kernelproof.client.api import Api
 from mirror.readers import kernelbench
 from runner.dtypes import dtype_named
 from runner.errors import InputError
-from runner.spec import Json, Problem
+from runner.spec import Json, Pass, Problem
+
+
+def in_pass(problem: Problem, pass_name: Pass, origin: Path | Api | None = None) -> Problem:
+    """Given a forward problem, return the same contract's in this pass."""
+    if pass_name == problem.pass_name:
+        return problem
+    if problem.format != "contract":
+        raise InputError(f"Only a contract has a {pass_name} pass, and {problem.name} is none.")
+    if isinstance(origin, Path):
+        return read_folder(origin).in_pass(pass_name).problem
+    if origin is None or problem.name in shipped_names():
+        return shipped_folder(problem.name).in_pass(pass_name).problem
+    return fetch_problem(origin, SLUG_PREFIX + problem.name, pass_name).problem
 
 
 def with_cases(
@@ -24,7 +38,7 @@ def with_cases(
         return problem
     wishes = [read_case(text) for text in texts]
     if isinstance(origin, Path) and is_contract_folder(origin):
-        return read_folder(origin).problem_for(wishes)
+        return read_folder(origin).in_pass(problem.pass_name).problem_for(wishes)
     if problem.format == "contract":
         return bench.with_cases(problem, _contract_cases(problem, wishes, origin))
     if problem.format == "kernelbench":
@@ -41,12 +55,18 @@ def with_cases(
 
 def _contract_cases(problem: Problem, wishes: list[Json], origin: Path | Api | None) -> list[Json]:
     if problem.name in shipped_names():
-        return shipped_folder(problem.name).contract.cases(wishes)
+        return shipped_folder(problem.name).contract.in_pass(problem.pass_name).cases(wishes)
     cases = [problem.benchmarks[0].args | wish for wish in wishes]
     for case in cases:
         if isinstance(origin, Api):
             # Only the server knows what each axis may be, and it refuses any other value.
-            origin.get("contracts", problem.name, case=case_text(case), page="1")
+            origin.get(
+                "contracts",
+                problem.name,
+                case=case_text(case),
+                page="1",
+                **{"pass": problem.pass_name},
+            )
         case["dtype"] = dtype_named(str(case["dtype"]))
     return cases
 

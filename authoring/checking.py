@@ -9,7 +9,7 @@ from typing import Literal, cast
 import msgspec
 from django.conf import settings
 
-from authoring.cases import with_cases
+from authoring.cases import in_pass, with_cases
 from authoring.edge_report import edge_lines, edge_rows, failure_among
 from authoring.folder_warnings import warnings_of
 from authoring.problem_copy import fetch_problem
@@ -24,7 +24,7 @@ from mirror.readers.kernel_manifest import KernelFolder
 from runner.errors import InputError
 from runner.result import Result
 from runner.shell import shell_command
-from runner.spec import Json, Mode, Problem, Rival
+from runner.spec import Json, Mode, Pass, Problem, Rival
 from runner.trial import Profiled, Trial
 
 # The last two are named after their flags.
@@ -43,6 +43,7 @@ class CheckOptions:
     wants_profile: bool
     # Where to write Nsight Compute's report, if not in the home's cache.
     report_path: Path | None
+    pass_name: Pass = "forward"
 
 
 @dataclass
@@ -57,7 +58,7 @@ def check_folder(path: Path, options: CheckOptions, on_step: Callable[[str], Non
     with ExitStack() as stack:
         api = stack.enter_context(Api(options.api_url)) if options.api_url is not None else None
         runner = stack.enter_context(closing(make_runner(stays_warm=options.depth != "full")))
-        whole = problem_of(folder, api)
+        whole = in_pass(problem_of(folder, api), options.pass_name, api)
         problem = with_cases(whole, options.cases, api)
         device = local_device(runner, options.device_kind)
         command = _command(folder, options, api)
@@ -108,7 +109,7 @@ def _command(folder: KernelFolder, options: CheckOptions, api: Api | None) -> st
         case=list(options.cases),
         **{options.depth: options.depth != "full"},
         api=api.public_url if api and folder.problem is None else None,
-        **run_options(options.device_kind, options.mode),
+        **run_options(options.device_kind, options.mode, options.pass_name),
     )
 
 

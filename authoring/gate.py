@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, TypedDict
 
 from authoring.baseline import read_baseline
-from authoring.cases import with_cases
+from authoring.cases import in_pass, with_cases
 from authoring.checking import problem_of
 from authoring.reports import failure_message
 from contests.bench import Entrant
@@ -23,7 +23,7 @@ from mirror.readers import kernel_folder as folders
 from runner.errors import InputError
 from runner.result import Result
 from runner.sampling import T_BY_COUNT, interquartile_mean
-from runner.spec import Json, Mode, Problem, Rival
+from runner.spec import Json, Mode, Pass, Problem, Rival
 
 DEFAULT_LIMIT_PCT = 3.0
 # A case that is too noisy to tell is measured this many times at most.
@@ -79,16 +79,18 @@ def compare_folder(
     cases: list[str] | None,
     api_url: str | None,
     on_step: Callable[[str], None],
+    pass_name: Pass = "forward",
 ) -> GateComparison:
     """Both kernels are judged by the problem that the folder has now."""
     adapter = None
     if is_contract_folder(path) or path.match("adapters/*.py"):
-        path, adapter, problem = _read_adapter(path, cases or [])
+        path, adapter, problem = _read_adapter(path, cases or [], pass_name)
         kernel = adapter.kernel
     else:
         folder = folders.read_folder(path)
         with nullcontext() if api_url is None else Api(api_url) as api:
-            kernel, problem = folder.kernel, with_cases(problem_of(folder, api), cases, api)
+            whole = in_pass(problem_of(folder, api), pass_name, api)
+            kernel, problem = folder.kernel, with_cases(whole, cases, api)
     pairs: dict[tuple[str, int], list[Pair]] = {}
     compared: dict[tuple[str, int], ComparedCase] = {}
     with read_baseline(path, baseline, adapter) as earlier, closing(make_runner()) as runner:
@@ -121,13 +123,13 @@ def compare_folder(
     )
 
 
-def _read_adapter(path: Path, cases: list[str]) -> tuple[Path, Entrant, Problem]:
+def _read_adapter(path: Path, cases: list[str], pass_name: Pass) -> tuple[Path, Entrant, Problem]:
     """Read an adapter's file, or a folder's one adapter whose library is not ours.
 
     Return the folder, the adapter, and the problem with the cases that it supports.
     """
     place = path if path.is_dir() else path.parent.parent
-    folder = read_folder(place)
+    folder = read_folder(place).in_pass(pass_name)
     files = {place / one.adapter.path: one for one in folder.own_entrants if one.adapter}
     named = [file for file in files if file == path]
     if path == place:

@@ -11,7 +11,7 @@ from mirror.readers.gpumode import TaskConfig
 from mirror.readers.kernel_manifest import SUBMISSION
 from mirror.readers.kernelbench import PROBLEM_FILE
 from runner.errors import InputError
-from runner.spec import REFERENCE_FILE, Json, Problem
+from runner.spec import REFERENCE_FILE, Json, Pass, Problem
 
 NOTICE_NAME = "NOTICE.txt"
 
@@ -36,10 +36,11 @@ class ProblemCopy:
         return {**files, name: self.notice.encode()}
 
 
-def fetch_problem(api: Api, operation: str) -> ProblemCopy:
-    dossier = api.get_json(_ProblemDossier, "operations", operation, "problem")
+def fetch_problem(api: Api, operation: str, pass_name: Pass = "forward") -> ProblemCopy:
+    query = {"pass": pass_name}
+    dossier = api.get_json(_ProblemDossier, "operations", operation, "problem", **query)
     route = ("operations", operation, "problem", "files")
-    files = {file.path: download(api, route, file) for file in dossier.files}
+    files = {file.path: download(api, route, file, **query) for file in dossier.files}
     try:
         problem = Problem.from_json(json.loads(dossier.spec), files)
         is_intact = problem.digest == dossier.digest

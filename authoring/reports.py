@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from authoring.diagnosis_report import diagnosis_lines
 from authoring.tables import aligned
 from evidence.ranking.policy import is_too_noisy
-from evidence.units import format_duration, format_margin, plural
-from runner.result import Result
+from evidence.units import format_duration, format_margin, format_peak_memory, plural
+from runner.result import Result, pass_of
 from runner.spec import Json, case_label
 from runner.trial import Trial
 
@@ -34,7 +34,7 @@ def result_lines(result: Result) -> list[str]:
         return lines + _failure_lines(result)
     labels = [case_label(case["args"]) for case in result["cases"]]
     width = max(len("case"), *map(len, labels))
-    columns = ("time", "±", "eager", "GB/s", "TFLOP/s", "of limit", "speed-up")
+    columns = ("time", "±", "eager", "GB/s", "TFLOP/s", "of limit", "speed-up", "memory")
     lines.append(f"{'case':{width}}" + "".join(f"{column:>13}" for column in columns))
     for label, case in zip(labels, result["cases"], strict=True):
         cells = (
@@ -45,12 +45,15 @@ def result_lines(result: Result) -> list[str]:
             _optional(case["tflopsPerSecond"], ",.2f"),
             _optional(case["shareOfLimit"], ".0%"),
             f"{case['speedup']:.2f}×",
+            "-" if (peak := case.get("peakBytes")) is None else format_peak_memory(peak),
         )
         lines.append(f"{label:{width}}" + "".join(f"{cell:>13}" for cell in cells))
     lines.append(
         f"Score ({SCORES[result['problem']['rankingBy']]}): {format_duration(score['valueNs'])}. "
         f"Precision: {result['protocol']['precision']}. "
         f"Mode: {result['protocol'].get('mode', 'device')}."
+        + " Forward and backward."
+        * (pass_of(result["protocol"]) == "training")
     )
     witness = result.get("witness")
     if witness and not witness["witnessed"] and result["device"]["kind"] != "cpu":

@@ -16,9 +16,9 @@ from catalog.db.json_lists import spellings
 from catalog.db.prepared import prepared
 from catalog.db.unindexed import unindexed_text
 from catalog.identity import identity_of, manifest
-from catalog.models import Implementation, Operation, Takedown, Workload
+from catalog.models import Implementation, Operation, Problem, Takedown, Workload
 from contests.contract import Adapter, Contract
-from runner.spec import Json, case_label, content_digest
+from runner.spec import Json, Pass, case_label, content_digest
 
 KEY_PREFIX = "contract:"
 # A range can use the index, where `startswith` would read every operation.
@@ -32,7 +32,13 @@ class StoredContract(Contract, frozen=True, kw_only=True):
 
     def adapter_of(self, kernel: Implementation) -> Adapter | None:
         """Return the adapter of which `kernel` is a revision."""
-        return next((one for one in self.adapters if one.lineage == kernel.lineage), None)
+        return next((one for one in self.all_adapters if one.lineage == kernel.lineage), None)
+
+    def each_pass(self) -> list["StoredContract"]:
+        return [*map(self.in_pass, self.passes)]
+
+    def current_problem(self) -> Problem | None:
+        return self.operation.current_problem(self.pass_name)
 
     def withholds_dispatch(self) -> bool:
         """Say whether its `dispatch.py` was taken down, or has terms that forbid serving it."""
@@ -88,30 +94,39 @@ def stored_contract(name: str) -> StoredContract | None:
     return contract_of(found[0]) if found else None
 
 
-def adapters_calling(lineage: str) -> list[tuple[StoredContract, Adapter]]:
+def adapters_calling(
+    lineage: str, pass_name: Pass = "forward"
+) -> list[tuple[StoredContract, Adapter]]:
     """Return the adapters that call a library's kernel, each with its contract."""
     if not lineage.startswith(LIBRARY_LINEAGES):
         return []
     return [
         (contract, adapter)
         for contract in stored_contracts()
-        for adapter in contract.adapters
+        if pass_name in contract.passes
+        for adapter in contract.in_pass(pass_name).adapters
         if adapter.called_lineage == lineage
     ]
 
 
 def case_workload(contract: Contract, case: Json) -> Workload:
-    """Return the unsaved workload of one case. It is the same in every installation."""
+    """Return the unsaved workload of one case in its pass. It is the same everywhere."""
     axes = {name: one for name, one in contract.without_defaults(case).items() if name != "dtype"}
     operation_digest = operation_identity(contract.name)["digest"]
     spec = {"operationSpecDigest": operation_digest, "axes": axes, "dtype": case["dtype"]}
-    document = manifest("WorkloadCase", spec)
+    is_training = contract.pass_name == "training"
+    document = manifest("WorkloadCase", spec | ({"pass": "training"} if is_training else {}))
     return Workload(
         **identity_of(document),
-        label=f"{case['dtype']} · {case_label(axes)}",
+        label=f"{case['dtype']} · {case_label(axes)}" + ", forward and backward" * is_training,
         dtypes=[case["dtype"]],
         manifest=document,
     )
+
+
+def pass_of_workload(workload_manifest: Json) -> Pass:
+    """Return the pass of a contract's workload."""
+    return "training" if workload_manifest["spec"].get("pass") == "training" else "forward"
 
 
 def case_of(contract: Contract, workload_manifest: Json) -> Json:

@@ -272,6 +272,10 @@ class Contract(Part, frozen=True):
         own = self.training.adapters if self.training else []
         return [*self.adapters, *(one for one in own if one not in self.adapters)]
 
+    def first_pass_of(self, adapter: Adapter | None) -> Pass:
+        """Return `training` for an adapter that has no other pass."""
+        return "training" if self.training and adapter in self.training.adapters else "forward"
+
     def in_pass(self, name: Pass) -> Self:
         """Return it with the cases, formulas, digest, edge cases and adapters of that pass."""
         if name == self.pass_name:
@@ -295,7 +299,6 @@ class Contract(Part, frozen=True):
             edge_cases=training.edge_cases,
             case_modes=[],
             dispatch=None,
-            performs=None,
             reported=None,
         )
 

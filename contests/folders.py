@@ -71,11 +71,6 @@ class ContractFolder:
     # One for each adapter that is for training only.
     training_entrants: list[Entrant] = field(default_factory=list)
 
-    @property
-    def problems(self) -> list[Problem]:
-        """Return one for each pass."""
-        return [self.problem, *filter(None, [self.training_problem])]
-
     def in_pass(self, name: Pass) -> "ContractFolder":
         """Return it with the contract, problem and adapters of that pass."""
         if name == self.contract.pass_name:
@@ -96,6 +91,13 @@ class ContractFolder:
     def own_entrants(self) -> list[Entrant]:
         """Return the adapters that this folder brings."""
         return [e for e in self.entrants if e.adapter and e.adapter.is_added == self.is_extension]
+
+    def each_pass(self) -> list["ContractFolder"]:
+        return [*map(self.in_pass, self.contract.passes)]
+
+    @property
+    def own_entrants_of_any_pass(self) -> list[Entrant]:
+        return [*{e.name: e for one in self.each_pass() for e in one.own_entrants}.values()]
 
     def problem_for(self, cases: Iterable[Json]) -> Problem:
         return with_cases(self.problem, self.contract.cases(cases))

@@ -63,7 +63,7 @@ def read_saved(folder: Path) -> list[Result | EdgeReport]:
 
 def set_outdated_aside(place: Path, folder: ContractFolder) -> None:
     """Move what an edit to an adapter or the contract has outdated, on any device, out of reach."""
-    name, digests = folder.contract.name, {one.digest for one in folder.problems}
+    name, digests = folder.contract.name, {one.problem.digest for one in folder.each_pass()}
     sources = {one.kernel.digest for one in (*folder.entrants, *folder.training_entrants)}
     if name in shipped_names() and place.resolve() != folder.path.resolve():
         # Source that is unknown here may be the current adapter of some other extension.

@@ -64,10 +64,10 @@ class Contest:
     job: TimingJob | None = None
 
     def modes_of(self, case: Json, modes: Sequence[Mode]) -> list[Mode]:
-        if self.plan.problem.pass_name == "training":
-            return [*modes]
         listed = (
-            own for one, own in self.folder.contract.case_modes if self.is_default and one == case
+            own
+            for one, own in self.folder.contract.in_pass(self.plan.problem.pass_name).case_modes
+            if self.is_default and one == case
         )
         wanted = next(listed, modes)
         return [mode for mode in modes if mode in wanted]

@@ -24,11 +24,9 @@ def training_of(contract: Contract, stated: TrainingFile) -> Training:
         raise InputError(f"{static[0]} is static, so no kernel may overwrite it.")
     if unknown := stated.tolerances.keys() - {*contract.dtypes}:
         raise InputError(f"The contract has no dtype {min(unknown)}.")
-    if unknown := {*stated.ill_conditioned} - {one.name for one in contract.edge_cases}:
-        raise InputError(f"The contract has no edge case {min(unknown)}.")
     if not (differentiable := [one for one in contract.outputs if _has_gradient(one)]):
         raise InputError("No output is a floating-point tensor.")
-    names = {*inputs, *(one.name for one in (*contract.outputs, *contract.axes))}
+    names = {*inputs, *(o.name for o in contract.outputs), *(axis.name for axis in contract.axes)}
     if taken := names & {GRADIENT_PREFIX + name for name in names}:
         raise InputError(f"The name {min(taken)} is needed for a gradient.")
     return Training(

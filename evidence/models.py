@@ -4,6 +4,9 @@ from functools import cached_property
 from typing import Any, NoReturn, TypeVar
 
 from django.db import models
+from django.db.models import Value
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast, Replace
 from django.db.models.lookups import Exact
 from django.utils import timezone
 
@@ -20,8 +23,9 @@ from catalog.models import (
     known_as,
 )
 from evidence.ranking.policy import EXPLANATIONS, NOISY
-from evidence.units import MEMORY_UNIT
+from evidence.units import MEMORY_UNIT, MIB
 from runner.result import BLAMELESS_STATUSES
+from runner.spec import Pass
 
 CPU_VENDOR = "cpu"
 
@@ -69,6 +73,13 @@ class CohortQuerySet(models.QuerySet["Cohort"]):
         ours = self.filter(profile=Cohort.Profile.OURS)
         return ours.filter(workload__operation__problem_key__startswith=KEY_PREFIX)
 
+    def of_pass(self, pass_name: Pass) -> "CohortQuerySet":
+        """Keep those of contracts' cohorts that are of this pass."""
+        training = Workload.objects.filter(
+            pk=models.OuterRef("workload"), manifest__spec__pass="training"
+        )
+        return self.filter(Exact(models.Exists(training), pass_name == "training"))
+
     def of_time(self) -> "CohortQuerySet":
         return self.exclude(unit=MEMORY_UNIT)
 
@@ -106,6 +117,28 @@ class Cohort(models.Model):
     doubts_version = models.TextField(blank=True, default="")
 
     objects = CohortQuerySet.as_manager()
+
+
+def peak_bytes() -> models.Expression:
+    """Return a run's peak memory, as our runner measured it or as Liger reports it.
+
+    Liger's is a run of its own, in a cohort of memory. It counts the inputs too, and ours does not.
+    """
+    same = ("implementation", "cohort__workload", "cohort__hardware")
+    of_memory = Replace(
+        models.OuterRef("cohort__protocol_summary"), Value(", time"), Value(", peak memory")
+    )
+    reported = Run.objects.current().filter(
+        cohort__unit=MEMORY_UNIT,
+        cohort__protocol_summary=of_memory,
+        **{key: models.OuterRef(key) for key in same},
+    )
+    reported_mib = models.Subquery(reported.order_by("-observed_at").values("value")[:1])
+    measured = Cast(KT("manifest__run__spec__peakBytes"), models.FloatField())
+    return models.Case(
+        models.When(result_file__isnull=False, then=measured),
+        models.When(implementation__lineage__startswith="liger:", then=reported_mib * MIB),
+    )
 
 
 class RunQuerySet(AppendOnlyQuerySet["Run"]):
@@ -146,7 +179,7 @@ class RunQuerySet(AppendOnlyQuerySet["Run"]):
 
     def with_context(self) -> "RunQuerySet":
         doubts = Doubt.objects.filter(run=models.OuterRef("pk"))
-        with_doubts = self.annotate(has_doubts=models.Exists(doubts))
+        with_doubts = self.annotate(has_doubts=models.Exists(doubts), peak_bytes=peak_bytes())
         return with_doubts.select_related(
             "cohort__hardware",
             "cohort__workload__operation",
@@ -189,6 +222,12 @@ class Run(AppendOnly, Published):
             models.Index(fields=["cohort", "value", "observed_at"], name="fastest_runs"),
             models.Index(fields=["cohort", "upstream", "observed_at"], name="latest_runs"),
         ]
+
+    @property
+    def peak_memory_bytes(self) -> int | None:
+        """Return it for a run that was loaded `with_context`."""
+        found = getattr(self, "peak_bytes", None)
+        return None if found is None else round(found)
 
     @property
     def is_inconclusive(self) -> bool:
@@ -351,11 +390,12 @@ class SourceScan(models.Model):
 
 
 class Grid(models.Model):
-    """One contract's results on one device, in one mode. It can always be computed again."""
+    """One contract's results on one device, mode and pass. It can always be computed again."""
 
     operation = models.ForeignKey(Operation, models.CASCADE, related_name="+", db_index=False)
     hardware = models.ForeignKey(Hardware, models.CASCADE, related_name="+")
     mode = models.TextField()
+    pass_name = models.TextField(default="forward")
     # For each case, in the order of the page: its workload's key, how many kernels have a rank,
     # and then its axes and its dtype.
     cases = models.JSONField(default=list)
@@ -366,7 +406,9 @@ class Grid(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["operation", "hardware", "mode"], name="unique_grid")
+            models.UniqueConstraint(
+                fields=["operation", "hardware", "mode", "pass_name"], name="unique_grid"
+            )
         ]
 
 

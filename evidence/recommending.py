@@ -3,13 +3,13 @@
 It is pure. A kernel that is known to be wrong never gets this far, since it holds no rank.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypedDict, TypeVar
 
 from catalog.licenses import is_permissive
 from evidence.ranking.policy import EdgeVerdict
-from evidence.units import plural
+from evidence.units import MIB, plural
 
 UNPROVEN = "It has not been through the required edge cases."
 LIMIT_VERBS = {"wrong": "is wrong on", "crashed": "crashes on", "refused": "refuses"}
@@ -110,12 +110,26 @@ def recommend(candidates: Sequence[Rival]) -> Recommendation[Rival] | None:
 
     One that has not been through the required edge cases yields to one that has.
     """
-    allowed = [one for one in candidates if one.rank is not None and not one.obstacles]
-    allowed = [*filter(is_proven, allowed)] or allowed
+    allowed = _allowed(candidates)
     tied = [one for one in allowed if one.rank == allowed[0].rank]
     # A tie goes to PyTorch, since a library that is no faster is not worth installing.
     best = min(tied, key=lambda one: (not one.is_baseline, one.time, one.kernel_id), default=None)
     return compare(best, [one for one in candidates if one is not best]) if best else None
+
+
+def recommend_leanest(
+    candidates: Sequence[Rival], peak_bytes: Callable[[Rival], int]
+) -> Recommendation[Rival] | None:
+    """Do as `recommend`, among those that it would allow and that hold the fewest mebibytes."""
+    allowed = _allowed(candidates)
+    least_mib = min((peak_bytes(one) // MIB for one in allowed), default=0)
+    leanest = (one for one in allowed if peak_bytes(one) // MIB == least_mib)
+    return recommend(sorted(leanest, key=lambda one: one.time))
+
+
+def _allowed(candidates: Sequence[Rival]) -> list[Rival]:
+    allowed = [one for one in candidates if one.rank is not None and not one.obstacles]
+    return [*filter(is_proven, allowed)] or allowed
 
 
 def compare(best: Rival, others: Sequence[Rival]) -> Recommendation[Rival]:

@@ -143,11 +143,13 @@ class _Tools:
         gpu: str | None = None,
         mode: Mode | None = None,
         axes: dict[str, int] | None = None,
+        training: bool = False,
     ) -> Json:
         """A contract is one operation that several libraries implement, measured head to head.
         Without `name`: every contract, and who wins it. With one: its signature, its adapters, and
-        the fastest kernels of each measured case. `axes` keeps the cases that have those sizes."""
-        setting = given(hardware=gpu, mode=mode)
+        the fastest kernels of each measured case. `axes` keeps the cases that have those sizes.
+        `training` gives the times and peak memory of forward and backward together."""
+        setting = given(hardware=gpu, mode=mode) | ({"pass": "training"} if training else {})
         if name is None:
             return self._api.get_json(Json, "contracts", **setting)
         dossier = self._api.get_json(Json, "contracts", name, **setting)

@@ -16,11 +16,11 @@ from runner.errors import InputError
 def check_claims(imported: list[ContractFolder], stored: Iterable[Contract]) -> None:
     # `gemm` with `fp8_x` and `gemm-fp8` with `x` would give one slug.
     contracts = [*stored, *(shipped_folder(name).contract for name in shipped_names())]
-    owners = {adapter.slug: one.name for one in contracts for adapter in one.adapters}
+    owners = {adapter.slug: one.name for one in contracts for adapter in one.all_adapters}
     claimed: dict[str, ContractFolder] = {}
     for folder in imported:
         name = folder.contract.name
-        adapters = [one.adapter for one in folder.own_entrants if one.adapter]
+        adapters = [one.adapter for one in folder.own_entrants_of_any_pass if one.adapter]
         for claim in [*([] if folder.is_extension else [name]), *(one.slug for one in adapters)]:
             if (first := claimed.setdefault(claim, folder)) is not folder:
                 raise InputError(f"{first.path} and {folder.path} both define {claim}.")

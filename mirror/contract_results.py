@@ -8,7 +8,7 @@ from catalog import models
 from catalog.contracts import case_workload
 from contests.contract import Adapter, Contract
 from contests.files.jsonl import read_lines
-from contests.saved import parse_saved
+from contests.saved import parse_saved, saved_pass
 from evidence.measuring import recording
 from evidence.models import ResultFile
 from mirror.publish.records import Item, Link, Record, Skip
@@ -33,6 +33,7 @@ def result_items(
                     raise InputError(
                         f"There is no contract {name!r} here. Import its folder first."
                     )
+                contract = contract.in_pass(saved_pass(result))
                 adapter = _adapter_of(contract, result)
                 if result["format"] == REPORT_FORMAT:
                     contract.checked_values({"dtype": result["dtype"]})

@@ -122,9 +122,11 @@ def _beside_ours(folder: ContractFolder) -> ContractFolder:
     if folder.is_extension or folder.contract.name not in shipped_names():
         return folder
     ours = shipped_folder(folder.contract.name)
-    sources = {one.name: one.kernel.digest for one in ours.entrants}
-    if folder.problem.digest != ours.problem.digest or any(
-        sources.get(one.name, one.kernel.digest) != one.kernel.digest for one in folder.entrants
+    sources = {one.name: one.kernel.digest for one in ours.own_entrants_of_any_pass}
+    digests = {one.problem.digest for one in ours.each_pass()}
+    if any(one.problem.digest not in digests for one in folder.each_pass()) or any(
+        sources.get(one.name, one.kernel.digest) != one.kernel.digest
+        for one in folder.own_entrants_of_any_pass
     ):
         raise InputError(
             f"{folder.path} differs from our contract of that name, in its signature, its "
@@ -135,9 +137,9 @@ def _beside_ours(folder: ContractFolder) -> ContractFolder:
         for one in folder.entrants
         if one.adapter and one.name not in sources
     ]
-    return replace(
-        folder, contract=ours.contract, entrants=[*ours.entrants, *added], is_extension=True
-    )
+    entrants = [*ours.entrants, *added]
+    contract = structs.replace(ours.contract, adapters=[e.adapter for e in entrants if e.adapter])
+    return replace(ours, path=folder.path, contract=contract, entrants=entrants, is_extension=True)
 
 
 def _imported_items(
@@ -173,16 +175,25 @@ def _folder_items(folder: ContractFolder, folder_digest: str) -> Iterator[Item]:
 
 def _as_stored(folder: ContractFolder, folder_digest: str, known: Contract | None) -> Contract:
     """Give the adapters their digests in the catalog, and keep those that other folders added."""
-    adapters = {
-        one.name: structs.replace(one.adapter, digest=json_digest(_revision(folder.contract, one)))
-        for one in folder.entrants
-        if one.adapter
-    }
+
+    def with_digests(entrants: list[Entrant]) -> dict[str, Adapter]:
+        return {
+            e.name: structs.replace(e.adapter, digest=json_digest(_revision(folder.contract, e)))
+            for e in entrants
+            if e.adapter
+        }
+
+    adapters = with_digests(folder.entrants)
     added = [a for a in known.adapters if a.is_added and a.slug not in adapters] if known else []
     # An extension's cases are only for its own benches.
     stated = (shipped_folder(folder.contract.name) if folder.is_extension else folder).contract
+    own = [*with_digests(folder.training_entrants).values()]
+    training = stated.training and structs.replace(stated.training, adapters=own)
     return structs.replace(
-        stated, adapters=[*adapters.values(), *added], folder_digest=folder_digest
+        stated,
+        adapters=[*adapters.values(), *added],
+        training=training,
+        folder_digest=folder_digest,
     )
 
 
@@ -206,26 +217,37 @@ def _definition_items(
     owner = {"operation": Link("digest", operation.digest)}
     if not folder.is_extension:
         yield Record(models.OperationAlias(name=name), name, owner)
-        code = [folder.path / file for file in (*folder.problem.files, folders.DISPATCH_NAME)]
-        terms = terms_of([*filter(Path.exists, code)], "") if terms_of else terms_row(**TERMS)
-        if terms is None:
-            yield Notice(f"The code of {name} states no licence that lets us serve it.")
-        for record in gpumode.problem_records(key, folder.problem, key, terms):
-            if isinstance(record.row, models.Problem):
-                # Its cases, tests and edge cases are no part of its digest.
-                record.replaces = ("spec_json", "file_digests", "terms_id")
-            yield record
-        for case in contract.default_cases:
-            yield Record(case_workload(contract, case), name, owner)
-    for entrant in folder.own_entrants:
+        for one in folder.each_pass():
+            yield from _problem_items(one, operation, terms_of)
+    for entrant in folder.own_entrants_of_any_pass:
         if adapter := entrant.adapter:
             yield from _adapter_items(folder, entrant, adapter, owner, terms_of)
+
+
+def _problem_items(
+    folder: ContractFolder, operation: models.Operation, terms_of: TermsOf | None
+) -> Iterator[Item]:
+    """Yield the problem and the default cases of one pass."""
+    contract = folder.contract
+    key = operation.problem_key_of(contract.pass_name)
+    code = [folder.path / file for file in (*folder.problem.files, folders.DISPATCH_NAME)]
+    terms = terms_of([*filter(Path.exists, code)], "") if terms_of else terms_row(**TERMS)
+    if terms is None:
+        yield Notice(f"The code of {contract.name} states no licence that lets us serve it.")
+    for record in gpumode.problem_records(key, folder.problem, key, terms):
+        if isinstance(record.row, models.Problem):
+            # Its cases, tests and edge cases are no part of its digest.
+            record.replaces = ("spec_json", "file_digests", "terms_id")
+        yield record
+    owner = {"operation": Link("digest", operation.digest)}
+    for case in contract.default_cases:
+        yield Record(case_workload(contract, case), contract.name, owner)
 
 
 def _grid_basis(contract: Contract) -> object:
     """Return what decides which runs stand in a contract's grids, and how they are summed up."""
     adapters = [(one.digest, one.library.name) for one in contract.adapters]
-    return contract.problem_digest, contract.axes, contract.edge_cases, adapters
+    return contract.problem_digest, contract.axes, contract.edge_cases, adapters, contract.training
 
 
 def _adapter_items(

@@ -7,7 +7,7 @@ from django.utils.safestring import SafeString
 from api.contracts.schema import ContractDossier
 from api.edge_cases.outcomes import url_of
 from runner.edge_cases.report import FAILURES
-from runner.spec import Json
+from runner.spec import Json, Pass
 
 # A sign and a word, so that colour is never the only difference.
 SIGNS = {"right": "✓", "refused": "⊘", "wrong": "✕", "crashed": "↯", "not_tried": "–"}
@@ -26,7 +26,9 @@ def matrix_of(contract: ContractDossier, lines: list[Json]) -> list[Json]:
         {
             **row,
             # A template's loop is too slow for this many cells.
-            "cells": SafeString("".join(_cell(dict(row), slug, hardware) for slug in slugs)),
+            "cells": SafeString(
+                "".join(_cell(dict(row), slug, hardware, contract["pass"]) for slug in slugs)
+            ),
         }
         for row in contract["edgeCases"]
     ]
@@ -36,7 +38,11 @@ def limits_of(contract: ContractDossier, slug: str) -> list[Json]:
     """Return the edge cases on which a kernel was tried and was not right."""
     hardware = contract["hardware"]["slug"] if contract["hardware"] else ""
     return [
-        {**row, "outcome": outcome, "url": url_of("edge-case", slug, row["name"], hardware)}
+        {
+            **row,
+            "outcome": outcome,
+            "url": url_of("edge-case", slug, row["name"], hardware, contract["pass"]),
+        }
         for row in contract["edgeCases"]
         if (outcome := row["outcomes"].get(slug, "not_tried")) not in ("right", "not_tried")
     ]
@@ -56,11 +62,11 @@ def is_failure(limit: Json) -> bool:
     return bool(limit["required"]) and limit["outcome"] in FAILURES
 
 
-def _cell(row: Json, slug: str, hardware: str) -> str:
+def _cell(row: Json, slug: str, hardware: str, pass_name: Pass) -> str:
     if (outcome := row["outcomes"].get(slug)) is None:
         return f'<td class="not_tried">{LABELS["not_tried"]}</td>'
     if outcome == "right":
         return RIGHT_CELL
     style = "broken" if is_failure({**row, "outcome": outcome}) else outcome
-    url = escape(url_of("edge-case", slug, row["name"], hardware))
+    url = escape(url_of("edge-case", slug, row["name"], hardware, pass_name))
     return f'<td class="{style}"><a href="{url}">{LABELS[outcome]}</a></td>'

@@ -15,6 +15,7 @@ def json_of(page_path: str) -> str:
     return API_PREFIX + page_path
 
 
-def json_in_mode(request: HttpRequest, mode: str) -> str:
-    """Name the mode that a page shows, since JSON has another default."""
-    return json_of(f"{request.path}?{urlencode(request.GET.dict() | {'mode': mode})}")
+def json_in_mode(request: HttpRequest, mode: str, pass_name: str | None = None) -> str:
+    """Name the mode and the pass that a page shows, since JSON has other defaults."""
+    shown = {"mode": mode} | ({"pass": pass_name} if pass_name and "pass" in request.GET else {})
+    return json_of(f"{request.path}?{urlencode(request.GET.dict() | shown)}")

@@ -30,7 +30,6 @@ from runner.result import (
     Result,
     Telemetry,
     blames_kernel,
-    of_pass,
 )
 from runner.sandbox.channel import Channel, ChannelClosed
 from runner.sandbox.compile_cache import BUILT_STATUSES, CUT_OFF_STATUSES
@@ -105,7 +104,8 @@ def run_job(request: Json, client: Channel) -> Json:
         telemetry = watcher.telemetry(case) if watcher else None
         identity = {"kernel": request["kernelIdentities"][position]}
         results[position].append(_result(job.device, mode, telemetry, common | identity | cell))
-        results[position][-1]["protocol"].update(of_pass(job.problem.pass_name))
+        if job.problem.pass_name == "training":
+            results[position][-1]["protocol"]["pass"] = "training"
     return {"results": results, "clues": clues, "ranShort": ran_short}
 
 

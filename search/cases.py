@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
 
+from catalog.contracts import is_contract
 from catalog.db.prepared import prepared
 from catalog.hardware import architecture_of
 from catalog.indexes.axes import find_axis
@@ -63,6 +64,11 @@ class TimedCase:
         return self.cohort.key if self.position is None else f"{self.cohort.key}/{self.position}"
 
     @property
+    def is_training(self) -> bool:
+        """Say whether it is of a contract's training pass."""
+        return self.spec.get("pass") == "training"
+
+    @property
     def is_on_other_hardware_or_dtype(self) -> bool:
         return any(mismatch.field in ("gpu", "arch", "dtype") for mismatch in self.mismatches)
 
@@ -74,10 +80,17 @@ class TimedCase:
 def measured_cases(profiles: list[OperationProfile], criteria: Criteria) -> list[TimedCase]:
     """Return the operations' timed cases, each with how it differs from the query.
 
-    Other timing modes are left out: they answer other questions.
+    Other timing modes are left out, and so is a contract's other pass: they answer other questions.
     """
     by_operation = {profile.pk: profile for profile in profiles}
     cases = [*_timed(by_operation, [*filter(criteria.admits_mode, MODES)])]
+    of_contracts = {one.pk for one in profiles if is_contract(one.operation)}
+    cases = [
+        case
+        for case in cases
+        if case.operation_id not in of_contracts
+        or case.is_training == criteria.query.wants_gradients
+    ]
     for case in cases:
         if criteria.query.filters or criteria.query.timed_pass:
             _compare_setting(case, by_operation[case.operation_id], criteria)
@@ -142,7 +155,8 @@ def _compare_setting(case: TimedCase, profile: OperationProfile, criteria: Crite
         case.differ("mode", requested("mode"), "not stated", DISTANCES["mode"])
     is_backward = any("backward" in name for name in profile.names)
     timed_pass = case.spec.get("pass") or ("backward" if is_backward else "forward")
-    if query.timed_pass and timed_pass != query.timed_pass:
+    # A backward needs its forward, so our training pass answers for both.
+    if query.timed_pass and timed_pass != query.timed_pass and not case.is_training:
         case.differ("pass", query.timed_pass, timed_pass, DISTANCES["pass"])
     # Where other workloads state their dtype, this one cannot borrow theirs.
     dtypes = workload.dtypes or (profile.dtypes if "config" not in case.spec else [])

@@ -7,7 +7,7 @@ from operator import or_
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.fields.json import KeyTextTransform, KeyTransform
-from django.db.models.lookups import In
+from django.db.models.lookups import GreaterThan, In, IsNull, LessThanOrEqual
 
 from catalog import licenses
 from catalog.db.json_lists import lists
@@ -20,12 +20,13 @@ from catalog.indexes.families import family_named
 from catalog.indexes.source import has_file_with
 from catalog.models import Hardware, Implementation, Operation, OperationAlias, known_as
 from catalog.source import is_served
-from evidence.models import Run, RunQuerySet
+from evidence.models import Run, RunQuerySet, peak_bytes
 from evidence.ranking.policy import LEVELS
 from evidence.recommending import LIMIT_VERBS
 from runner.dtypes import is_kind_of
+from search.memory import limit_bytes
 from search.plain_words import GENERATIONS
-from search.query import Query, SearchFilter, passes
+from search.query import LEAST, Query, SearchFilter, passes
 
 NOTHING = Q(pk__in=[])
 # A publisher may time a kernel on the workload of another operation than the kernel's own.
@@ -77,12 +78,14 @@ class Criteria:
             found["trust"] = self._condition("trust", _is_trusted)
         if filters := self.query.on("edge"):
             found["edge"] = Q(*map(_has_outcome, filters))
+        if filters := self.query.on("memory"):
+            found["memory"] = Q(*map(_has_memory, filters))
         return found
 
     @property
     def asks_for_evidence(self) -> bool:
-        """Say whether it asks for a level or an edge case, which no unmeasured kernel has."""
-        return bool(self.query.on("trust") or self.query.on("edge"))
+        """Say whether it asks for a level, an edge case or a peak, which only a run has."""
+        return any(map(self.query.on, ("trust", "edge", "memory")))
 
     @cached_property
     def on_all_runs(self) -> Q:
@@ -256,6 +259,15 @@ def _has_outcome(edge: SearchFilter) -> Q:
         return NOTHING
     outcome = KeyTextTransform(edge.value, KeyTransform("outcomes", "standing__edge_verdict"))
     return Q(In(outcome, [*LIMIT_VERBS] if edge.is_negated else ["right"]))
+
+
+def _has_memory(asked: SearchFilter) -> Q:
+    """Match the runs whose peak is known and within the limit or, if it is negated, beyond it."""
+    if asked.value == LEAST:
+        return Q() if asked.is_negated else Q(IsNull(peak_bytes(), False))
+    if (limit := limit_bytes(asked.value)) is None:
+        return NOTHING
+    return Q((GreaterThan if asked.is_negated else LessThanOrEqual)(peak_bytes(), limit))
 
 
 def _expressions(filters: list[SearchFilter]) -> list[str]:

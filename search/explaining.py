@@ -48,6 +48,11 @@ def interpretation(reading: ReadQuery, kin: list[OperationProfile]) -> str:
         *(f"Operation {profile.operation.name}" for profile in kin[:1]),
         *([] if kin else dict.fromkeys([*reading.terms, *reading.required_terms])),
         *reading.other_metrics,
+        *(
+            ["forward and backward"]
+            if kin and is_contract(kin[0].operation) and query.wants_gradients
+            else []
+        ),
         *(f"for {model}" for model in reading.models if not reading.is_only_models),
         *(f"not {word}" for word in query.excluded_words),
         *([f"source contains {query.code}"] if query.code else []),
@@ -73,7 +78,8 @@ def _why_none_fits(reading: ReadQuery, nearest: OperationMatch) -> str:
     if reading.other_metrics:
         return (
             f"Search compares times, so it names no kernel for {_quoted(reading.other_metrics)}. "
-            "An operation's page has any other figures that were published for it."
+            "For memory, ask for `least memory` or `under 2 GB`. An operation's page has any other "
+            "figures that were published for it."
         )
     return (
         "No kernel here is known to do all that you ask. The nearest operation, "

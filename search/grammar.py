@@ -9,8 +9,8 @@ from catalog.indexes.axes import axis_named
 from catalog.indexes.words import ARTICLES, NEGATIONS
 from runner.dtypes import dtype_named
 from runner.spec import MODES
-from search import plain_words, sizes
-from search.query import KEYS, Query, SearchFilter
+from search import memory, plain_words, sizes
+from search.query import KEYS, LEAST, Query, SearchFilter
 
 MAX_QUERY_CHARACTERS = 500
 MAX_TOKENS = 60
@@ -134,9 +134,14 @@ def stated_filter(
         value = plain_words.architecture_named(value) or value.lower()
     elif key == "license":
         value = plain_words.LICENSES.get(value.lower(), value)
+    elif (
+        key == "memory" and memory.limit_bytes(value) is None and (value := value.lower()) != LEAST
+    ):
+        hints.append(f"`memory:` takes `{LEAST}`, or a limit such as `2GB` or `512MiB`.")
     if key in CHOICES and (value := value.lower()) not in CHOICES[key]:
         hints.append(f"`{key}:` takes {', '.join(CHOICES[key])}.")
-    return SearchFilter(key, value, is_negated)
+    # An operation whose kernels all hold too much stays, to say how much they hold.
+    return SearchFilter(key, value, is_negated, is_strict=key != "memory")
 
 
 def _closest_key(name: str) -> str | None:

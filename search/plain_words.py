@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from catalog.hardware import card_key
 from runner.dtypes import dtype_named
+from search import memory
 from search.query import SearchFilter
 
 OWN_GPU = "my-gpu"
@@ -98,6 +99,7 @@ PHRASES: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"\b(nvidia|amd)( instinct| tesla)? (?=[a-z]{1,2}\d{1,3}[a-z]?\b)(?!fp|bf)": "",
     # A board's name, as a driver or a cloud writes it.
     r"\b(g?[abh][1-3]00|h20)([ -](sxm\d?|pcie|nvl|ac|\d{2,3} ?gb?|hbm\de?))+\b": _board,
+    **memory.PHRASES,
     r"\b(sm|gfx|fp|bf) (\d{1,3})\b": r"\1\2",
     r"\bcompute capability (\d\d?)\.(\d)\b": r"sm_\1\2",
 }

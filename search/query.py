@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 
 KEYS = (
     *("op", "family", "model", "gpu", "arch", "dtype", "shape", "language", "framework"),
-    *("author", "trust", "license", "source", "installable", "mode", "edge"),
+    *("author", "trust", "license", "source", "installable", "mode", "edge", "memory"),
 )
 UNBOUNDED = 2**53
+# As the value of `memory:`, this orders kernels by their peak memory and not by their time.
+LEAST = "least"
 LEADING_WORDS = {"on", "for", "in", "with", "under", "a", "an", "that", "i", "we", "may", "can"}
 
 
@@ -79,6 +81,14 @@ class Query:
     def wanted(self, key: str) -> list[str]:
         """Return the values of a key that are asked for, leaving out the negated ones."""
         return [one.value for one in self.on(key) if not one.is_negated]
+
+    @property
+    def wants_gradients(self) -> bool:
+        return self.timed_pass in ("backward", "full")
+
+    @property
+    def wants_least_memory(self) -> bool:
+        return LEAST in self.wanted("memory")
 
     def strict(self) -> "Query":
         return Query(filters=[one for one in self.filters if one.is_strict])

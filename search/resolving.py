@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
@@ -15,7 +16,12 @@ from catalog.models import OperationProfile
 from catalog.source import obtainable_ids
 from evidence.models import CaseTime, Cohort, Run
 from evidence.ranking.policy import EdgeVerdict, Place, RankEntry, rank_cohort
-from evidence.recommending import obstacles_to_shipping, recommend
+from evidence.recommending import (
+    Recommendation,
+    obstacles_to_shipping,
+    recommend,
+    recommend_leanest,
+)
 from search import runs
 from search.cases import TimedCase, measured_cases
 from search.criteria import Criteria
@@ -125,7 +131,13 @@ class Survey:
 
     def recommended(self, cases: list[TimedCase]) -> list[CaseOffer]:
         """Return the kernel to ship for each case that has one, among those that fit the query."""
-        each = map(recommend, self._offers(cases, MAX_TIED, "deployable"))
+        offers = self._offers(cases, MAX_TIED, "deployable")
+        each: Iterable[Recommendation[CaseOffer] | None] = map(recommend, offers)
+        if self._criteria.query.wants_least_memory:
+            self._loaded([*chain(*offers)])
+            each = (
+                recommend_leanest(own, lambda o: o.run.peak_memory_bytes or 0) for own in offers
+            )
         return self._loaded([found.best for found in each if found])
 
     def rivals(self, case: TimedCase) -> list[CaseOffer]:
@@ -151,7 +163,9 @@ class Survey:
         among = condition, permissive
         rows = defaultdict(list)
         if whole := [case.cohort.pk for case in cases if case.position is None]:
-            for cohort_id, *row in runs.fastest(whole, *among, count, kind=kind):
+            is_by_memory = self._criteria.query.wants_least_memory
+            found = runs.fastest(whole, *among, count, kind=kind, is_by_memory=is_by_memory)
+            for cohort_id, *row in found:
                 rows[cohort_id].append(row)
         each = [
             [CaseOffer(self, case, *row) for row in rows[case.cohort.pk]]

@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from django.db.models import Case, F, Q, QuerySet, When, Window
-from django.db.models.functions import RowNumber
+from django.db.models.functions import Floor, RowNumber
 
 from catalog import licenses
 from catalog.db.batches import batches
 from catalog.db.prepared import LIST_LENGTHS, prepared
 from catalog.models import Implementation
 from catalog.source import is_obtainable, is_served
-from evidence.models import Run, RunQuerySet
+from evidence.models import Run, RunQuerySet, peak_bytes
 from evidence.ranking.policy import LEVELS
 from evidence.ranking.rows import for_rows
+from evidence.units import MIB
 from search.criteria import eligible_runs, of_kernel
 
 VERIFIED_LEVELS = LEVELS[LEVELS.index("verified") :]
@@ -93,9 +94,13 @@ def fastest(
     count: int,
     *,
     kind: Kind,
+    is_by_memory: bool = False,
 ) -> QuerySet[Run, Any]:
     """Return the cohort and the `RIVAL_COLUMNS` of the first `count` runs in each cohort."""
     keys: list[Any] = ["value", "observed_at", "pk"]
+    if is_by_memory:
+        # Whole mebibytes, as `recommend_leanest` compares them.
+        keys.insert(0, Floor(peak_bytes() / MIB).asc(nulls_last=True))
     if kind == "deployable":
         # No number of faster kernels may crowd out a proven one.
         keys.insert(0, Case(When(standing__edge_verdict__isProven=True, then=0), default=1))

@@ -9,6 +9,7 @@ from catalog.db.prepared import prepared
 from catalog.models import Implementation
 from evidence.models import EdgeReportFile, Run, Standing
 from evidence.ranking.edge_cases import failed_kernels
+from evidence.units import format_peak_memory
 from search.cases import TimedCase
 from search.criteria import Criteria
 from search.resolving import CaseOffer, Survey
@@ -65,7 +66,9 @@ def failed_filters(offer: CaseOffer, criteria: Criteria, *, is_served: bool) -> 
     run, kernel = offer.run, offer.run.implementation
     outcomes = offer.edge_verdict["outcomes"] if offer.edge_verdict else {}
     edges = (one.value for one in criteria.query.on("edge"))
+    peak = run.peak_memory_bytes
     observed = {
+        "memory": f"Its peak memory is {'not known' if peak is None else format_peak_memory(peak)}",
         "edge": "Its outcome is "
         + ", ".join(f"{outcomes.get(name, 'not known')} on {name}" for name in edges),
         "license": f"Its licence is {kernel.license_concluded or 'unknown'}",

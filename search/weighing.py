@@ -1,13 +1,13 @@
 """Says what a recommended kernel beat, and what is known against it."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from catalog.db.prepared import prepared
 from catalog.hardware import card_of
-from evidence.models import Run
+from evidence.models import Cohort, Run
 from evidence.ranking.records import holders_in_brief
 from evidence.recommending import Recommendation, compare
 from evidence.units import NANOSECONDS_PER, format_duration, plural
@@ -34,20 +34,21 @@ def weigh(offers: list[CaseOffer], survey: Survey, cases: list[TimedCase]) -> li
     for offer in offers:
         compared = compare(offer, [r for r in rivals[offer.case] if r.kernel_id != offer.kernel_id])
         elsewhere = [(c, leaders[c.cohort.pk]) for c in twins[offer.case] if c.cohort.pk in leaders]
-        own = offer.kernel_id, offer.case.cohort.mode
+        own = offer.kernel_id, offer.case.cohort.mode, offer.case.is_training
         warnings = [
             *compared.warnings,
             *_far_behind(offer, elsewhere),
-            *_failed([status for pk, mode, status in failures if (pk, mode) == own]),
+            *_failed([status for *subject, status in failures if tuple(subject) == own]),
         ]
         weighed.append(Weighed(compared, warnings))
     return weighed
 
 
 @prepared
-def _failures(kernel_ids: Collection[int]) -> QuerySet[Run, tuple[int, str, str]]:
+def _failures(kernel_ids: Collection[int]) -> QuerySet[Run, Any]:
     runs = Run.objects.filter(implementation__in=kernel_ids).current().blamed()
-    return runs.values_list("implementation", "cohort__mode", "status")
+    is_training = Exists(Cohort.objects.filter(pk=OuterRef("cohort")).of_pass("training"))
+    return runs.values_list("implementation", "cohort__mode", is_training, "status")
 
 
 def _is_twin(case: TimedCase, other: TimedCase) -> bool:

@@ -21,7 +21,7 @@ def ask_to_bench(
     gpu: str = "",
 ) -> Job:
     with refusing(409, "NOT_MEASURABLE"):
-        if contract.operation.current_problem() is None:
+        if contract.current_problem() is None:
             raise InputError(contract.operation.why_no_problem())
         wanted = measure_jobs.needs_for_gpu(gpu, device_kind)
     try:

@@ -21,6 +21,7 @@ from evidence.models import EdgeReportFile, Run
 from evidence.withholding import without_output, without_reasons
 from jobs.fleet import capable_slots
 from jobs.models import Job
+from runner.result import pass_of
 from runner.spec import Json
 
 
@@ -43,6 +44,7 @@ def bench_dossier(job: Job, reader: Reader | None = None) -> schema.Bench:
     for kernel in kernels.select_related("operation", "project").order_by("pk"):
         contract = contract_of(kernel.operation)
         assert contract is not None
+        contract = contract.in_pass(pass_of(payload))
         if contract.name not in input_dtypes:
             input_dtypes[contract.name] = contract.input_dtypes
             cases += bench_jobs.cases_of(contract, payload, row["device"] or "")
@@ -83,7 +85,8 @@ def bench_dossier(job: Job, reader: Reader | None = None) -> schema.Bench:
         "inputDtypes": input_dtypes,
         "kernels": asked,
         "cases": [case for position, case in enumerate(cases) if cases.index(case) == position],
-        "modes": modes_on(row["device"] or "", payload["modes"]),
+        "modes": modes_on(row["device"] or "", payload["modes"], pass_of(payload)),
+        "pass": pass_of(payload),
         "hardware": runs[0]["result"]["device"]["name"] if runs else None,
         "runs": runs,
         "edgeReports": [

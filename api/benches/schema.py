@@ -4,8 +4,8 @@ from typing import Literal, TypedDict
 
 from rest_framework import serializers
 
-from api.common.schema import Id
-from api.http.queries import Query, name_field
+from api.common.schema import Id, InPass
+from api.http.queries import PassQuery, name_field
 from api.submissions.schema import FleetJob
 from contests.runners import Control
 from runner.edge_cases.report import EdgeReport
@@ -16,7 +16,7 @@ from runner.spec import MODES, Json, Mode
 MAX_CASES = 128
 
 
-class BenchBody(Query):
+class BenchBody(PassQuery):
     cases = serializers.ListField(
         child=serializers.DictField(),
         max_length=MAX_CASES,
@@ -27,7 +27,7 @@ class BenchBody(Query):
         child=serializers.ChoiceField(MODES),
         max_length=len(MODES),
         required=False,
-        help_text="By default all that the device has.",
+        help_text="By default all that the device has, or for training `device`.",
     )
     device = serializers.ChoiceField(["cuda", "cpu"], default="cuda")
     gpu = name_field("Such as H100. The job waits until a worker has one. By default any.")
@@ -60,7 +60,7 @@ class AbsentKernel(BenchedKernel):
     cases: list[Json]
 
 
-class Bench(FleetJob):
+class Bench(FleetJob, InPass):
     """`waiting` means that no live worker can run it. Runs appear when the job is done."""
 
     url: str

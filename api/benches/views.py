@@ -5,7 +5,7 @@ from rest_framework.request import Request
 from api.benches.accepting import ask_to_bench
 from api.benches.dossier import bench_dossier, find_bench
 from api.benches.schema import Bench, BenchBody
-from api.contracts.dossier import find_contract
+from api.contracts.dossier import find_contract, in_pass
 from api.http import access
 from api.http.queries import body
 from api.http.readers import reader_of
@@ -23,7 +23,8 @@ from catalog.db.snapshot import snapshot
 )
 def ask_for_bench(request: Request, name: str) -> Bench:
     account = access.bearer(request, Scope.MEASURE).account
-    contract, given = find_contract(name), body(BenchBody, request)
+    found, given = find_contract(name), body(BenchBody, request)
+    contract = in_pass(found, given.get("pass_name", "forward"))
     cases, modes = given.get("cases", []), given.get("modes", [])
     job = ask_to_bench(account, contract, cases, modes, given["device"], given.get("gpu", ""))
     with snapshot():

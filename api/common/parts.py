@@ -232,6 +232,7 @@ def result_row(run: Run, *, is_served: bool) -> schema.RankedRun:
         "language": implementation.language,
         "solScore": (native_metrics(run) or {}).get("sol_score"),
         "referenceSpeedup": reference_speedup(run),
+        "peakBytes": run.peak_memory_bytes,
         "baseline": implementation.is_baseline,
         "match": "exact",
         "mismatches": [],

@@ -5,6 +5,8 @@ from typing import Annotated, Literal, TypedDict, TypeVar
 
 from msgspec import Meta
 
+from runner.spec import Pass
+
 Timestamp = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 Id = Annotated[str, Meta(extra_json_schema={"format": "uuid"})]
 Cursor = Annotated[str, Meta(description="Pass it as `cursor` for the next page.")]
@@ -172,6 +174,8 @@ class RankedRun(RunFacts, InCohort):
     language: str
     solScore: float | None
     referenceSpeedup: float | None
+    # Ours is the most that a call holds beyond its inputs. Liger's counts the inputs too.
+    peakBytes: int | None
     baseline: bool
     match: Literal["exact", "compatible"]
     mismatches: list[Mismatch]
@@ -227,3 +231,7 @@ class LicenseStatement(TypedDict):
     kind: str
     statement: str
     spdx: str | None
+
+
+# Python has taken the word `pass`, so no class can declare it.
+InPass = TypedDict("InPass", {"pass": Pass})

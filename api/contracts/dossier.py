@@ -5,7 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 
+import msgspec
+
 from api.common import parts
+from api.common.schema import Named
 from api.contracts import reads, schema
 from api.contracts.listing import Results
 from api.edge_cases import outcomes as edges
@@ -33,16 +36,23 @@ from evidence.recommending import stated_limits
 from evidence.withholding import WITHHELD, edge_failure_reason
 from runner.errors import InputError
 from runner.result import blames_kernel
-from runner.spec import REFERENCE_FILE, Json
+from runner.spec import REFERENCE_FILE, TRAINING_FILE, Json, Pass
 
 # More than this cannot be read at a glance, and takes long to draw.
 CELLS_ON_A_PAGE, MIN_CASES_ON_A_PAGE = 480, 12
 
 
-def find_contract(name: str) -> StoredContract:
+def find_contract(name: str, pass_name: Pass = "forward") -> StoredContract:
     if (contract := stored_contract(name) if is_slug(name) else None) is None:
         raise not_found("contract", name)
-    return contract
+    return in_pass(contract, pass_name)
+
+
+def in_pass(contract: StoredContract, pass_name: Pass) -> StoredContract:
+    try:
+        return contract.in_pass(pass_name)
+    except InputError as error:
+        raise invalid({"pass": str(error)}) from None
 
 
 def contract_dossier(
@@ -54,7 +64,7 @@ def contract_dossier(
     kernel: str = "",
 ) -> schema.ContractDossier:
     """Without a `page`, it has every case."""
-    results = Results([contract])
+    results = Results([contract], contract.pass_name)
     setting = results.setting(hardware, mode)
     grid = results.grid(contract, setting)
     page_size = max(MIN_CASES_ON_A_PAGE, CELLS_ON_A_PAGE // max(1, len(contract.adapters)))
@@ -68,10 +78,20 @@ def contract_dossier(
     is_withheld = contract.operation.pk in results.withheld_ids
     edge_cases = edges.listed_edge_cases(contract, is_withheld=is_withheld)
     tried = cells.edge_outcomes(results.device(setting))
+    same_meaning = [
+        Named(name=name, slug=slug)
+        for family, slug, name in reads.operations_of(contract.families)
+        if contract.means_the_same_as(family, slug)
+    ]
+    is_training = contract.pass_name == "training"
+    reported = reads.reported_training([one["slug"] for one in same_meaning]) if is_training else []
     return {
         **results.row(contract, setting),
         **setting,
+        "pass": contract.pass_name,
         "signature": signature_of(contract),
+        "gradients": _gradients(contract) if is_training else None,
+        "reportedRuns": parts.result_rows(reported),
         "reference": reference,
         "defaultCases": contract.cases([]),
         "kernels": cells.kernels(grid.summary["kernelWins"] if grid else {}, edge_cases, tried),
@@ -83,13 +103,19 @@ def contract_dossier(
             name: sorted({one.case[name] for one in cases})
             for name in (*(axis.name for axis in contract.axes), "dtype")
         },
-        "sameMeaning": [
-            {"name": name, "slug": slug}
-            for family, slug, name in reads.operations_of(contract.families)
-            if contract.means_the_same_as(family, slug)
-        ],
+        "sameMeaning": same_meaning,
         "measurable": reference is not None,
         "caseLimits": {"bytes": MAX_CASE_BYTES, "flops": MAX_CASE_FLOPS},
+    }
+
+
+def _gradients(contract: StoredContract) -> schema.Gradients:
+    assert contract.training is not None
+    return {
+        "inputs": contract.training.gradients,
+        "overwritten": contract.training.overwritten,
+        "tolerances": msgspec.to_builtins(contract.training.tolerances),
+        "reference": reference_of(contract, TRAINING_FILE),
     }
 
 
@@ -110,7 +136,9 @@ class _Cells:
             own = Implementation.objects.filter(operation=contract.operation)
             digests.append(found_or_404(own.named(guest).first(), "kernel", guest).digest)
         self._picks = Counter(o.recommendation.best.kernel_id for o in found if o.recommendation)
-        winner_ids = {winner.kernel_id for one in found for winner in one.winners} | {*self._picks}
+        winner_ids = {
+            winner.kernel_id for one in found for winner in (*one.winners, *one.unbeaten)
+        } | {*self._picks}
         self._kernels = sorted(
             reads.kernels(digests, winner_ids),
             key=lambda kernel: [*digests, kernel.digest].index(kernel.digest),
@@ -185,6 +213,7 @@ class _Cells:
             "case": one.case,
             "cohortKey": one.cohort_key,
             "winners": [winner.slug for winner in one.winners],
+            "unbeaten": [outcome.slug for outcome in one.unbeaten],
             "recommended": _recommended(one),
             "rivals": len(one.ranked),
             "gainOverPytorch": one.gain and round(one.gain, 3),
@@ -202,6 +231,7 @@ class _Cells:
             "medianNs": outcome.median_ns,
             "lowNs": outcome.low_ns,
             "highNs": outcome.high_ns,
+            "peakBytes": outcome.peak_bytes,
             "rank": outcome.rank,
             "ratio": one.ratio(outcome),
             "evidence": parts.LEVELS[outcome.level],
@@ -235,10 +265,11 @@ def _recommended(one: HeadToHead) -> schema.RecommendedKernel | None:
     }
 
 
-def reference_of(contract: StoredContract) -> str | None:
+def reference_of(contract: StoredContract, path: str = REFERENCE_FILE) -> str | None:
     """A contract that came in an export has no reference, and one may have been taken down."""
     try:
-        problem, _ = served_problem(contract.operation)
+        problem, _ = served_problem(contract.operation, contract.pass_name)
     except ApiError:
         return None
-    return as_text(read_blobs(problem.file_digests)[REFERENCE_FILE])
+    files = read_blobs(problem.file_digests)
+    return as_text(files[path]) if path in files else None

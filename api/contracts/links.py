@@ -90,7 +90,8 @@ def _results(
     asked: Mapping[str, str],
     versions: list[schema.VersionedTime] | None = None,
 ) -> list[schema.AdapterResults]:
-    results = Results([contract])
+    contract = contract.in_pass(contract.first_pass_of(adapter))
+    results = Results([contract], contract.pass_name)
     setting = results.setting(**asked)
     if not (kernels := reads.kernels([adapter.digest], [])):
         return []
@@ -123,6 +124,7 @@ def _results(
             "name": kernel.name,
             "slug": kernel.slug,
             **setting,
+            "pass": contract.pass_name,
             "contract": _reference(contract),
             "library": library_facts(adapter.library),
             "calls": adapter.calls,

@@ -13,19 +13,21 @@ from catalog.models import Hardware
 from contests.kinds import kind_of, kind_order
 from evidence.models import CPU_VENDOR, Grid
 from evidence.ranking.head_to_head import GridSummary, grids_of
-from runner.spec import MODES
+from runner.spec import MODES, Pass
 
 # In place of a mode, it asks for the one with the most cases. Pages do so by default.
 MOST_MEASURED = "most-measured"
 
 
 class Results:
-    """Knows on which devices, and in which modes, some contracts have results."""
+    """Knows on which devices, and in which modes, some contracts have results in one pass."""
 
-    def __init__(self, contracts: Sequence[StoredContract]) -> None:
+    def __init__(self, contracts: Sequence[StoredContract], pass_name: Pass = "forward") -> None:
         self._grids: dict[int, list[Grid]] = defaultdict(list)
         found: dict[Hardware, Counter[str]] = defaultdict(Counter)
-        for grid in grids_of([contract.operation.pk for contract in contracts]):
+        for grid in grids_of(
+            [contract.operation.pk for contract in contracts], pass_name=pass_name
+        ):
             self._grids[grid.operation_id].append(grid)
             found[grid.hardware][grid.mode] += grid.summary["caseCount"]
         # GPUs come first, and then the most measured.
@@ -88,6 +90,7 @@ class Results:
             "kind": kind_of(contract),
             "summary": "" if contract.operation.pk in self.withheld_ids else contract.summary,
             "operation": contract.operation.slug,
+            "passes": contract.passes,
             "libraries": [name for name in titles if name in ranked],
             "adapterCount": len(contract.adapters),
             "caseCount": summary["caseCount"] if summary else 0,
@@ -102,11 +105,13 @@ class Results:
         return self._grids[contract.operation.pk]
 
 
-def contract_listing(hardware: str = "", mode: str = "") -> schema.ContractList:
-    contracts = stored_contracts()
-    results = Results(contracts)
+def contract_listing(
+    hardware: str = "", mode: str = "", pass_name: Pass = "forward"
+) -> schema.ContractList:
+    contracts = [one.in_pass(pass_name) for one in stored_contracts() if pass_name in one.passes]
+    results = Results(contracts, pass_name)
     setting = results.setting(hardware, mode)
     rows = [results.row(contract, setting) for contract in contracts]
     # Within a kind, those that have an answer come first.
     rows.sort(key=lambda row: (kind_order(row["kind"]), not row["caseCount"]))
-    return {**setting, "contracts": rows}
+    return {**setting, "pass": pass_name, "contracts": rows}

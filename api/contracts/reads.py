@@ -10,6 +10,10 @@ from catalog.models import Implementation, Operation, SourceFile
 from catalog.source import is_served
 from contests.contract import Adapter
 from evidence.models import Run
+from evidence.ranking.rows import for_rows
+from evidence.units import NANOSECONDS_PER
+
+MAX_REPORTED_RUNS = 40
 
 
 def called_kernels(adapters: Collection[Adapter]) -> dict[str | None, Named]:
@@ -53,3 +57,14 @@ def runs(ids: Collection[int]) -> QuerySet[Run]:
 def operations_of(families: Collection[str]) -> QuerySet[Operation, tuple[str, str, str]]:
     found = Operation.objects.filter(family__in=families).order_by("slug")
     return found.values_list("family", "slug", "name")
+
+
+@prepared
+def reported_training(operation_slugs: Collection[str]) -> QuerySet[Run]:
+    """Return the newest times that are published for forward and backward together."""
+    runs = Run.objects.ranked().filter(
+        cohort__workload__operation__slug__in=operation_slugs,
+        cohort__workload__manifest__spec__pass="full",
+        cohort__unit__in=NANOSECONDS_PER,
+    )
+    return for_rows(runs).order_by("-observed_at__date", "cohort", "value")[:MAX_REPORTED_RUNS]

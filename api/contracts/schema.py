@@ -4,12 +4,12 @@ from typing import TypedDict
 
 from rest_framework import serializers
 
-from api.common.schema import Id, Level, Named, Timestamp, published_as
+from api.common.schema import Id, InPass, Level, Named, RankedRun, Timestamp, published_as
 from api.edge_cases.schema import MatrixRow
-from api.http.queries import HARDWARE, Query, name_field
-from contests.facts import AdaptedLibrary, Signature
+from api.http.queries import HARDWARE, PassQuery, Query, name_field
+from contests.facts import AdaptedLibrary, Signature, Tolerance
 from evidence.recommending import StatedLimits
-from runner.spec import MODES, Json
+from runner.spec import MODES, Json, Pass
 
 
 class SettingQuery(Query):
@@ -17,7 +17,11 @@ class SettingQuery(Query):
     mode = serializers.ChoiceField(MODES, required=False, allow_blank=True)
 
 
-class GridQuery(SettingQuery):
+class ListQuery(SettingQuery, PassQuery):
+    pass
+
+
+class GridQuery(ListQuery):
     case = name_field("Keeps the cases with these values, such as `hidden=4096,dtype=bf16`.")
     kernel = name_field("A submitted kernel to show beside the adapters, even if it wins nothing.")
     page = serializers.IntegerField(
@@ -61,6 +65,7 @@ class ListedContract(TypedDict):
     kind: str
     summary: str
     operation: str
+    passes: list[Pass]
     libraries: list[str]
     adapterCount: int
     caseCount: int
@@ -68,7 +73,7 @@ class ListedContract(TypedDict):
     bestGain: float | None
 
 
-class ContractList(Setting):
+class ContractList(Setting, InPass):
     contracts: list[ListedContract]
 
 
@@ -107,6 +112,8 @@ class GridCell(TypedDict):
     medianNs: float | None
     lowNs: float | None
     highNs: float | None
+    # The most GPU memory that a call holds beyond its inputs.
+    peakBytes: int | None
     rank: int | None
     ratio: float | None
     evidence: Level
@@ -129,6 +136,8 @@ class MeasuredCase(TypedDict):
     case: Json
     cohortKey: str
     winners: list[str]
+    # Those that no rival beats in time or in memory without losing in the other.
+    unbeaten: list[str]
     recommended: RecommendedKernel | None
     rivals: int
     gainOverPytorch: float | None
@@ -149,9 +158,26 @@ class CaseLimits(TypedDict):
     flops: int
 
 
+class GradientTolerance(Tolerance):
+    norm: float
+
+
+class Gradients(TypedDict):
+    """`inputs` get a gradient. `reference` is the contract's leaner form of them, if it has one."""
+
+    inputs: list[str]
+    overwritten: list[str]
+    tolerances: list[GradientTolerance]
+    reference: str | None
+
+
 @published_as("Contract")
-class ContractDossier(ListedContract, Setting):
+class ContractDossier(ListedContract, Setting, InPass):
     signature: Signature
+    # In the training pass, what a backward must give.
+    gradients: Gradients | None
+    # In the training pass, what Liger publishes for the same operation. It holds no rank here.
+    reportedRuns: list[RankedRun]
     reference: str | None
     defaultCases: list[Json]
     kernels: list[GridKernel]
@@ -201,7 +227,7 @@ class VersionedTime(TypedDict):
     sharedCohorts: int
 
 
-class AdapterResults(Named, Setting):
+class AdapterResults(Named, Setting, InPass):
     contract: ContractReference
     library: AdaptedLibrary
     calls: str

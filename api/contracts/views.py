@@ -4,14 +4,14 @@ from rest_framework.request import Request
 
 from api.contracts.dossier import contract_dossier, find_contract
 from api.contracts.listing import contract_listing
-from api.contracts.schema import ContractDossier, ContractList, GridQuery, SettingQuery
+from api.contracts.schema import ContractDossier, ContractList, GridQuery, ListQuery
 from api.http.queries import parameters
 from api.http.routes import route
 
 
-@route("contracts", "The contracts, and who wins them", query=SettingQuery, cached=True)
+@route("contracts", "The contracts, and who wins them", query=ListQuery, cached=True)
 def contracts(request: Request) -> ContractList:
-    return contract_listing(**parameters(SettingQuery, request))
+    return contract_listing(**parameters(ListQuery, request))
 
 
 @route(
@@ -22,4 +22,4 @@ def contracts(request: Request) -> ContractList:
 )
 def contract(request: Request, name: str) -> ContractDossier:
     asked = parameters(GridQuery, request)
-    return contract_dossier(find_contract(name), **asked)
+    return contract_dossier(find_contract(name, asked.pop("pass_name", "forward")), **asked)

@@ -16,6 +16,8 @@ from contests.edge_scripts import edge_script
 from evidence.ranking.edge_cases import EdgeOutcome, standing_outcomes
 from evidence.withholding import WITHHELD
 from runner.edge_cases.listing import edge_cases_of
+from runner.shell import shell_command
+from runner.spec import Pass
 
 
 class NoScriptError(Exception):
@@ -23,12 +25,17 @@ class NoScriptError(Exception):
 
 
 def edge_case_dossier(
-    reference: str, name: str, reader: Reader | None, hardware: str = ""
+    reference: str,
+    name: str,
+    reader: Reader | None,
+    hardware: str = "",
+    pass_name: Pass = "forward",
 ) -> schema.EdgeCaseDossier:
     kernel = find_implementation(reference)
     source = source_for(reader, kernel)
-    if (contract := contract_of(kernel.operation)) is None:
+    if (contract := contract_of(kernel.operation)) is None or pass_name not in contract.passes:
         raise not_found("outcome", name)
+    contract = contract.in_pass(pass_name)
     device, found = _worst_outcome(contract, source, name, hardware)
     report, result = found.file.document, found.result
     is_withheld = contract.operation.pk in withheld_operation_ids()
@@ -49,6 +56,7 @@ def edge_case_dossier(
         **next(edge for edge in listed if edge["name"] == name),
         "kernel": named(kernel),
         "contract": contract.name,
+        "pass": pass_name,
         "hardware": device,
         "dtype": report["dtype"],
         "versions": {key: version for key, version in versions.items() if version},
@@ -89,6 +97,9 @@ def _script(contract: StoredContract, source: Source, found: EdgeOutcome) -> str
         raise NoScriptError("No call went wrong, so there is none to repeat.")
     if found.result["case"] is None:
         raise NoScriptError("Its report names no call, as when a kernel fails before its first.")
+    if contract.pass_name == "training":
+        command = shell_command("kernelproof bench", contract.name, **{"pass": "training"})
+        raise NoScriptError(f"Gradients have no script. `{command} --edge-cases-only` repeats it.")
     if reason := source.why_not_served:
         raise NoScriptError(reason)
     problem = served_problem(contract.operation)[0].for_runner()

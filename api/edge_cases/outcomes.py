@@ -13,6 +13,7 @@ from evidence.models import CPU_VENDOR
 from evidence.ranking.edge_cases import EdgeOutcome, standing_outcomes
 from runner.edge_cases.listing import COMMON, USUAL
 from runner.edge_cases.report import Outcome
+from runner.spec import Pass
 
 # One kernel's, by the edge case's name.
 Outcomes = Mapping[str, EdgeOutcome]
@@ -56,6 +57,7 @@ def kernel_edge_cases(kernel: Implementation) -> list[schema.KernelEdgeCases]:
     """Return its outcomes on each device. Only a contract's kernel has any."""
     if (contract := contract_of(kernel.operation)) is None:
         return []
+    contract = contract.in_pass(contract.first_pass_of(contract.adapter_of(kernel)))
     is_withheld = contract.operation.pk in withheld_operation_ids()
     edge_cases = listed_edge_cases(contract, is_withheld=is_withheld)
     return [
@@ -69,7 +71,9 @@ def kernel_edge_cases(kernel: Implementation) -> list[schema.KernelEdgeCases]:
                 {
                     **edge,
                     "outcome": _outcome(own, edge),
-                    "url": url_of("api:edge-case", kernel.slug, edge["name"], row["slug"])
+                    "url": url_of(
+                        "api:edge-case", kernel.slug, edge["name"], row["slug"], contract.pass_name
+                    )
                     if edge["name"] in own
                     else None,
                 }
@@ -92,8 +96,11 @@ def is_proven(edge_cases: list[schema.EdgeCase], own: Outcomes) -> bool:
     return required.get(USUAL) == "right" and "not_tried" not in required.values()
 
 
-def url_of(route: str, kernel_slug: str, name: str, hardware_slug: str) -> str:
-    return f"{path_of(route, kernel_slug, name)}?hardware={hardware_slug}"
+def url_of(
+    route: str, kernel_slug: str, name: str, hardware_slug: str, pass_name: Pass = "forward"
+) -> str:
+    training = "&pass=training" * (pass_name == "training")
+    return f"{path_of(route, kernel_slug, name)}?hardware={hardware_slug}{training}"
 
 
 def _outcome(own: Outcomes, edge: schema.EdgeCase) -> Outcome:

@@ -2,13 +2,13 @@
 
 from typing import TypedDict
 
-from api.common.schema import Named, Timestamp
-from api.http.queries import HARDWARE, Query, name_field
+from api.common.schema import InPass, Named, Timestamp
+from api.http.queries import HARDWARE, PassQuery, name_field
 from runner.edge_cases.report import Outcome
 from runner.spec import Json
 
 
-class EdgeCaseQuery(Query):
+class EdgeCaseQuery(PassQuery):
     hardware = name_field(f"{HARDWARE} By default the one with the worst outcome.")
 
 
@@ -51,7 +51,7 @@ class MatrixRow(EdgeCase):
     outcomes: dict[str, Outcome]
 
 
-class EdgeCaseDossier(EdgeCase):
+class EdgeCaseDossier(EdgeCase, InPass):
     """`script` fails where the kernel does. Where there is none, `whyNoScript` says why."""
 
     kernel: Named

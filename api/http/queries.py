@@ -13,6 +13,7 @@ from api.http.bodies import MAX_BODY_BYTES, read_json
 from api.http.cursors import DEFAULT_LIMIT, MAX_LIMIT
 from api.http.errors import field_path, invalid
 from api.http.links import path_of
+from runner.spec import PASSES
 
 Query = serializers.Serializer[Any]
 CURSOR = "The `nextCursor` of the page before."
@@ -49,6 +50,15 @@ def flag_field(help_text: str | None = None, **options: Any) -> serializers.Bool
 class PagedQuery(Query):
     cursor = name_field(CURSOR, max_length=1000)
     limit = serializers.IntegerField(min_value=1, max_value=MAX_LIMIT, default=DEFAULT_LIMIT)
+
+
+class PassQuery(Query):
+    """Its checked values have the parameter `pass` as `pass_name`, since Python took that word."""
+
+    def get_fields(self) -> dict[str, Any]:
+        about = "`training` is forward and backward together. By default `forward`."
+        field = serializers.ChoiceField(PASSES, source="pass_name", required=False, help_text=about)
+        return {**super().get_fields(), "pass": field}
 
 
 class BySourceQuery(PagedQuery):

@@ -15,11 +15,14 @@ from evidence.ranking.hypothetical_rank import hypothetical_rank
 from evidence.ranking.policy import is_too_noisy
 from evidence.ranking.records import record_holders
 from runner.result import Protocol, Score
+from runner.spec import Pass
 
 
-def served_problem(operation: Operation) -> tuple[Problem, Terms]:
-    problem = operation.current_problem()
-    if problem is None:
+def served_problem(operation: Operation, pass_name: Pass = "forward") -> tuple[Problem, Terms]:
+    problem = operation.current_problem(pass_name)
+    if problem is None and operation.current_problem():
+        reason = f"{operation.slug} has no {pass_name} pass."
+    elif problem is None:
         reason = operation.why_no_problem()
     elif takedown := next(iter(_takedowns(set(problem.file_digests.values()))), None):
         reason = f"Its problem was taken down on {takedown.at:%Y-%m-%d}: {takedown.reason}"
@@ -40,8 +43,8 @@ def _terms(pk: int) -> QuerySet[Terms]:
     return Terms.objects.filter(pk=pk)
 
 
-def problem_dossier(operation: Operation) -> schema.OperationProblem:
-    problem, terms = served_problem(operation)
+def problem_dossier(operation: Operation, pass_name: Pass = "forward") -> schema.OperationProblem:
+    problem, terms = served_problem(operation, pass_name)
     return {
         "operation": parts.named(operation),
         "digest": problem.digest,
@@ -51,7 +54,8 @@ def problem_dossier(operation: Operation) -> schema.OperationProblem:
             {
                 "path": path,
                 "digest": digest,
-                "url": reverse("api:problem-file", args=[operation.slug, path]),
+                "url": reverse("api:problem-file", args=[operation.slug, path])
+                + "?pass=training" * (pass_name == "training"),
             }
             for path, digest in sorted(problem.file_digests.items())
         ],

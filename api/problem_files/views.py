@@ -5,7 +5,7 @@ from rest_framework.request import Request
 
 from api.common.files import BINARY, file_response
 from api.http.errors import not_found
-from api.http.queries import parameters
+from api.http.queries import PassQuery, parameters
 from api.http.routes import route
 from api.operations.dossier import find_operation
 from api.problem_files.dossier import place_dossier, problem_dossier, served_problem
@@ -14,19 +14,25 @@ from catalog.models import read_blobs
 from runner.result import Protocol, Score
 
 
-@route("operations/<str:reference>/problem", "The problem that checks its kernels", cached=True)
+@route(
+    "operations/<str:reference>/problem",
+    "The problem that checks its kernels",
+    query=PassQuery,
+    cached=True,
+)
 def problem(request: Request, reference: str) -> OperationProblem:
-    return problem_dossier(find_operation(reference))
+    return problem_dossier(find_operation(reference), **parameters(PassQuery, request))
 
 
 @route(
     "operations/<str:reference>/problem/files/<path:file_path>",
     "One file of that problem",
     "application/octet-stream",
+    query=PassQuery,
     cached=True,
 )
 def problem_file(request: Request, reference: str, file_path: str) -> HttpResponse:
-    stored, terms = served_problem(find_operation(reference))
+    stored, terms = served_problem(find_operation(reference), **parameters(PassQuery, request))
     if (digest := stored.file_digests.get(file_path)) is None:
         raise not_found("file", file_path)
     content = read_blobs({file_path: digest})[file_path]

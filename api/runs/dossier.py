@@ -18,7 +18,7 @@ from evidence.models import ResultFile, Run, Withdrawal
 from evidence.ranking.confirmation import confirmations, second_opinions
 from evidence.withholding import without_output, without_quotes
 from runner.diagnosis.report import diagnose
-from runner.result import Diagnosis, Result, Witness, blames_kernel
+from runner.result import Diagnosis, Result, Witness, blames_kernel, pass_of
 from runner.spec import Json
 
 
@@ -229,7 +229,9 @@ def _diagnosis(result: Result, source: Source) -> Diagnosis | None:
         return None
     # Never the file's own: that one names its author's paths, and readers will paste this.
     mode = result["protocol"].get("mode", "device")
-    command = repeat_command(source.implementation, result["device"]["kind"], mode)
+    command = repeat_command(
+        source.implementation, result["device"]["kind"], mode, pass_of(result["protocol"])
+    )
     diagnosis = {**diagnosis, "reproduce": command}
     return diagnosis if source.may_be_quoted else without_quotes(diagnosis)
 

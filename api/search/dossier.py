@@ -84,6 +84,7 @@ def search_dossier(
         "models": [{"name": model.name, "slug": model.slug} for model in models_matching(models)],
         "mode": mode_of(matches, kin, is_named=bool(reading.operations)),
         "operation": parts.named(kin[0].operation) if kin else None,
+        "orderedBy": "memory" if query.wants_least_memory else "time",
         "policyVersion": f"ranking-v{RANKING_VERSION}",
         **resolved,
         "reported": reported_answer(reported) if reported else None,

@@ -99,11 +99,13 @@ def _cohort(case: TimedCase) -> schema.ResolvedCohort:
         "Workload": case.label,
         "Protocol": cohort.protocol_summary,
     }
+    stated_pass = case.spec.get("pass") or ("forward" if cohort.mode else None)
     is_ours = cohort.profile == Cohort.Profile.OURS
     return {
         "comparisonKey": cohort.key,
         "key": case.key,
         "mode": cohort.mode or None,
+        "pass": "training" if stated_pass == "full" else stated_pass,
         "profile": parts.profile(cohort),
         "description": "Timed by our runner. Overlapping intervals tie."
         if is_ours

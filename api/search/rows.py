@@ -113,6 +113,8 @@ def _offer(
     }
     if (time := offer.case_time) and (place := offer.place):
         row["rank"], row["tiedWithPrevious"] = place.rank, place.is_tied_with_previous
+        # The run's is that of its largest case.
+        row["peakBytes"] = None
         row["primary"] = {
             **parts.measured(offer.run),
             "statistic": "median",

@@ -103,7 +103,11 @@ class FoundImplementation(Delivery):
     sourceAvailable: bool
 
 
-class ResolvedCohort(CohortSummary):
+# `forward`, `training` or a publisher's `backward`. It is null where none is stated.
+TimedPass = TypedDict("TimedPass", {"pass": str | None})
+
+
+class ResolvedCohort(CohortSummary, TimedPass):
     key: str
     mode: str | None
 
@@ -246,6 +250,8 @@ class Search(common.Page, Resolution):
     models: list[common.Named]
     mode: Literal["exact", "chooser", "none"]
     operation: common.Named | None
+    # What decides the picks and the order of a ranking. Each `rank` is by time.
+    orderedBy: Literal["time", "memory"]
     policyVersion: str
     reported: ReportedAnswer | None
     matches: list[Match]

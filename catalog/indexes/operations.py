@@ -29,7 +29,7 @@ from runner.dtypes import AMBIGUOUS, dtype_named, is_kind_of
 from runner.spec import Json
 
 # Raise this when the same operation would get another profile. Stored ones then follow.
-PROFILE_VERSION = 8
+PROFILE_VERSION = 9
 # A description that may not be served is indexed in another way, under a version of its own.
 PROPRIETARY_VERSION, TAKEN_DOWN_VERSION = PROFILE_VERSION + 1000, PROFILE_VERSION + 2000
 # How far a term says what an operation is, by where it stands.
@@ -129,7 +129,10 @@ def _profile(operation: Operation, declared_dtypes: set[str], version: int) -> O
     if operation.name.endswith(PREPARING_METHODS):
         names, weights = [], {}
     workloads = list(operation.workloads.all())
-    if any(workload.manifest["spec"].get("pass") == "backward" for workload in workloads):
+    if any(
+        workload.manifest["spec"].get("pass") in ("backward", "full", "training")
+        for workload in workloads
+    ):
         weights["backward"] = NAME_WEIGHT
     values: dict[str, set[int]] = defaultdict(set)
     for case in chain(*(workload.cases for workload in workloads)):

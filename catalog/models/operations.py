@@ -33,8 +33,12 @@ class Operation(Published):
     missing_file = models.TextField(blank=True, default="", db_default="")
     manifest = models.JSONField()
 
-    def current_problem(self) -> "Problem | None":
-        return next(iter(_latest_problem(self.problem_key)), None)
+    def problem_key_of(self, pass_name: spec.Pass) -> str:
+        """Only a contract has a problem for the training pass."""
+        return self.problem_key + ":training" * (pass_name == "training")
+
+    def current_problem(self, pass_name: spec.Pass = "forward") -> "Problem | None":
+        return next(iter(_latest_problem(self.problem_key_of(pass_name))), None)
 
     def why_no_problem(self) -> str:
         """Explain why `current_problem` is None."""

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby, product
-from typing import TypedDict
 
 from catalog.contracts import (
     StoredContract,
@@ -26,8 +25,8 @@ from jobs.leases import Lease
 from runner.edge_cases.report import EdgeReport
 from runner.errors import InputError
 from runner.options import within_options
-from runner.result import PROTOCOL_VERSION, Device
-from runner.spec import Json, Mode, Problem, package_key
+from runner.result import PROTOCOL_VERSION, Device, OfPass, pass_of
+from runner.spec import Json, Mode, Pass, Problem, package_key
 
 JOB_KIND = "bench"
 # A kernel that cannot be captured is right all the same.
@@ -36,7 +35,7 @@ RIGHT_STATUSES = ("passed", "not_capturable")
 CasesByModes = dict[tuple[Mode, ...], list[Json]]
 
 
-class BenchPayload(TypedDict):
+class BenchPayload(OfPass):
     # The digests of implementations of contracts. A submitted one brings its unmeasured rivals.
     kernels: list[str]
     # Empty for each contract's own cases, and for every mode that the device has.
@@ -44,11 +43,25 @@ class BenchPayload(TypedDict):
     modes: list[Mode]
 
 
-def rivals_for(kernel: Implementation) -> list[str]:
+def rivals_for(kernel: Implementation, pass_name: Pass = "forward") -> list[str]:
     """Return the digests of the contracts' kernels that measuring this one runs, if any."""
     if is_contract(kernel.operation):
         return [kernel.digest]
-    return [adapter.digest for _, adapter in adapters_calling(kernel.lineage)]
+    return [adapter.digest for _, adapter in adapters_calling(kernel.lineage, pass_name)]
+
+
+def pass_to_measure(kernel: Implementation, asked: Pass | None) -> Pass:
+    """By default it is the forward pass, but for an adapter that has none."""
+    contract = contract_of(kernel.operation)
+    adapter = contract.adapter_of(kernel) if contract else None
+    name = asked or (contract.first_pass_of(adapter) if contract else "forward")
+    if contract is None:
+        takes_part = name == "forward" or bool(adapters_calling(kernel.lineage, name))
+    else:
+        takes_part = adapter in (None, *contract.in_pass(name).adapters)
+    if not takes_part:
+        raise InputError(f"{kernel.slug} has no {name} pass.")
+    return name
 
 
 def packages_of(digests: Sequence[str]) -> list[str]:
@@ -62,7 +75,7 @@ def packages_of(digests: Sequence[str]) -> list[str]:
 
 
 def cases_of(contract: StoredContract, payload: BenchPayload, device_kind: str) -> list[Json]:
-    if payload["cases"] or (stored := contract.operation.current_problem()) is None:
+    if payload["cases"] or (stored := contract.current_problem()) is None:
         return contract.cases(payload["cases"])
     return contract.cases(usual_cases(stored.for_runner(), device_kind))
 
@@ -70,8 +83,9 @@ def cases_of(contract: StoredContract, payload: BenchPayload, device_kind: str) 
 def run_job(lease: Lease, runners: Runners, device: Device) -> None:
     payload: BenchPayload = lease.job.payload
     bench = _Bench(lease, runners, device)
-    for contract, kernels in _by_contract(payload["kernels"]):
-        if (stored := contract.operation.current_problem()) is None:
+    for stored_contract, kernels in _by_contract(payload["kernels"]):
+        contract = stored_contract.in_pass(pass_of(payload))
+        if (stored := contract.current_problem()) is None:
             raise InputError(contract.operation.why_no_problem())
         problem, cases = stored.for_runner(), cases_of(contract, payload, device["kind"])
         groups = _by_modes(contract, cases, payload, device["kind"])
@@ -153,7 +167,7 @@ def _by_modes(
     contract: StoredContract, cases: list[Json], payload: BenchPayload, device_kind: str
 ) -> CasesByModes:
     """Group the cases by their modes. Where it has the choice, a contract may spare a case some."""
-    modes = modes_on(device_kind, payload["modes"])
+    modes = modes_on(device_kind, payload["modes"], contract.pass_name)
     is_default = device_kind != "cpu" and not (payload["cases"] or payload["modes"])
     groups = defaultdict(list)
     for case in cases:

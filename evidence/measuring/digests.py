@@ -18,7 +18,7 @@ HASHED_FIELDS = {
     "witness case emptyCases",
     "kernel": "digest entry",
     "problem": "name digest rankingBy",
-    "protocol": "harness version timer cache precision mode",
+    "protocol": "harness version timer cache precision mode pass",
     "device": "kind name uuid architecture driver memoryBytes l2Bytes maxClockMhz "
     "peakBytesPerSecond",
     "software": "python torch cuda triton packages compilers",
@@ -28,7 +28,7 @@ HASHED_FIELDS = {
     "score": "valueNs lowNs highNs",
     "cases": "args medianNs lowNs highNs samplesNs waitMedianNs waitSamplesNs judgeBoundNs "
     "referenceNs speedup bytesMoved gbPerSecond flops tflopsPerSecond shareOfLimit floorNs "
-    "relativeError busyNs eagerNs",
+    "relativeError busyNs eagerNs peakBytes",
     "witness": "witnessed reason",
     "diagnosis": "kind title lookFirst location call passedCases sanitizer reproduce",
 }

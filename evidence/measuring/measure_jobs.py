@@ -29,9 +29,9 @@ from jobs.needs import Needs, model_of
 from kernelproof.client.identity import json_digest
 from runner.client import Runner
 from runner.errors import InputError
-from runner.result import Device, Result
+from runner.result import Device, Result, of_pass
 from runner.shell import shell_command
-from runner.spec import MODES, Json, Kernel, Limits, Mode, Problem
+from runner.spec import MODES, Json, Kernel, Limits, Mode, Pass, Problem
 
 JOB_KIND = "measure"
 
@@ -93,14 +93,17 @@ def request_measurement(
     wanted: Needs | None = None,
     requester: str = "",
     mode: Mode | None = None,
+    pass_name: Pass | None = None,
 ) -> Job:
-    """Queue a job. By default a contract's kernel gets every mode, and any other `device`."""
+    """Queue a job. By default a contract's kernel gets its pass's modes, and any other `device`."""
+    pass_name = bench_jobs.pass_to_measure(implementation, pass_name)
     needs = needs_on(device_kind, measurable_source(implementation)) | (wanted or Needs())
     payload: Json
-    if rivals := bench_jobs.rivals_for(implementation):
+    if rivals := bench_jobs.rivals_for(implementation, pass_name):
         kind = bench_jobs.JOB_KIND
         payload = {
-            **bench_jobs.BenchPayload(kernels=rivals, cases=[], modes=[mode] if mode else [])
+            **bench_jobs.BenchPayload(kernels=rivals, cases=[], modes=[mode] if mode else []),
+            **of_pass(pass_name),
         }
     else:
         kind, payload = JOB_KIND, {"implementation": implementation.digest}
@@ -134,10 +137,11 @@ def request_bench(
     needs = Needs(packages=bench_jobs.packages_of(rivals)) | (wanted or Needs())
     ordered = [mode for mode in MODES if mode in modes]
     payload = bench_jobs.BenchPayload(kernels=rivals, cases=cases, modes=ordered)
+    stated = {**payload, **of_pass(contract.pass_name)}
     # Each account has a job of its own, so that none can cancel what another waits for.
     subject = _bench_subject(contract) + json_digest([cases, requester])[-12:]
     queue = fleet.device_queue(device_kind)
-    return queues.enqueue(bench_jobs.JOB_KIND, queue, subject, {**payload}, needs, requester)
+    return queues.enqueue(bench_jobs.JOB_KIND, queue, subject, stated, needs, requester)
 
 
 def repeat_inconclusive(implementation: Implementation, device_kind: str | None) -> None:
@@ -227,14 +231,23 @@ def run_job(lease: Lease, runner: Runner, device: Device) -> None:
     lease.finish(store)
 
 
-def repeat_command(implementation: Implementation, device_kind: str, mode: Mode = "device") -> str:
-    options = run_options(device_kind, mode)
+def repeat_command(
+    implementation: Implementation,
+    device_kind: str,
+    mode: Mode = "device",
+    pass_name: Pass = "forward",
+) -> str:
+    options = run_options(device_kind, mode, pass_name)
     return shell_command("kernelproof measure", implementation.slug, wait=True, **options)
 
 
-def run_options(device_kind: str, mode: Mode) -> dict[str, object]:
+def run_options(device_kind: str, mode: Mode, pass_name: Pass = "forward") -> dict[str, object]:
     """Return the options of a command that differ from their defaults."""
-    return {"device": device_kind == "cpu" and "cpu", "mode": mode != "device" and mode}
+    return {
+        "device": device_kind == "cpu" and "cpu",
+        "mode": mode != "device" and mode,
+        **of_pass(pass_name),
+    }
 
 
 def measurable_source(implementation: Implementation) -> Source:

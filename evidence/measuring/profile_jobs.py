@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TypedDict
 
-from catalog.contracts import case_of, contract_of
+from catalog.contracts import case_of, contract_of, pass_of_workload
 from catalog.hardware import card_key
 from catalog.models import Blob, Implementation, Problem
 from catalog.source import Source
@@ -160,7 +160,8 @@ def _problem_digest(run: Run) -> str | None:
 def _stored_problem(run: Run) -> Problem | None:
     operation = run.cohort.workload.operation
     if digest := _problem_digest(run):
-        return Problem.objects.filter(key=operation.problem_key, digest=digest).first()
+        key = operation.problem_key_of(pass_of_workload(run.cohort.workload.manifest))
+        return Problem.objects.filter(key=key, digest=digest).first()
     return operation.current_problem()
 
 

@@ -19,7 +19,7 @@ from jobs.models import Job
 from kernelproof.client.identity import json_digest
 from runner.edge_cases.report import EdgeReport
 from runner.errors import InputError
-from runner.result import Protocol, Result
+from runner.result import Protocol, Result, of_pass, pass_of
 from runner.spec import Json, Problem, case_label, scored
 
 OUR_SLUG = "kernelproof"
@@ -98,13 +98,15 @@ def _store(
         raise InputError(f"The result is for other source than {implementation.slug}'s.")
     if result["problem"]["digest"] != problem.digest:
         raise InputError(f"The result is for another revision of the problem {problem.name}.")
+    if pass_of(result["protocol"]) != problem.pass_name:
+        raise InputError(f"The result is not of the {problem.pass_name} pass, as its problem is.")
     # One kernel's results take turns, so that a pass and a failure cannot miss each other.
     Implementation.objects.select_for_update(no_key=True).only("pk").get(pk=implementation.pk)
     operation = implementation.operation
     if ("case" in result) != (problem.format == "contract"):
         raise InputError("A result names its `case` if it is a contract's, and only then.")
     if "case" in result and (contract := contract_of(operation)):
-        workload = case_workload(contract, result["case"])
+        workload = case_workload(contract.in_pass(problem.pass_name), result["case"])
         workload.operation = operation
         workload = _stored(workload, digest=workload.digest)
     else:
@@ -189,6 +191,8 @@ def cohort_row(result: Result, workload: Workload, publisher: Upstream | None = 
     summary = f"Kernelproof runner v{protocol['version']}, {protocol['timer'].replace('_', ' ')}"
     if protocol.get("mode", "device") != "device":
         summary += f", {protocol['mode']} mode"
+    if pass_of(protocol) == "training":
+        summary += ", training pass"
     if protocol["precision"] != "full" and result["status"] == "passed":
         summary += f", {protocol['precision']} precision"
     if publisher:
@@ -217,6 +221,8 @@ def _manifest(result: Result, kernel_digest: str, workload: Workload) -> Json:
     }
     if "case" in result and result["cases"]:
         run["shareOfLimit"] = result["cases"][0]["shareOfLimit"]
+    if peaks := [peak for case in result["cases"] if (peak := case.get("peakBytes")) is not None]:
+        run["peakBytes"] = max(peaks)
     if "case" in result and (failed := result["failedCase"]) not in (None, result["case"]):
         run["failedTest"] = case_label(failed or {})
     method = {
@@ -226,6 +232,7 @@ def _manifest(result: Result, kernel_digest: str, workload: Workload) -> Json:
             "timer": protocol["timer"],
             "cache": protocol["cache"],
             **({"mode": protocol["mode"]} if "mode" in protocol else {}),
+            **of_pass(pass_of(protocol)),
             "precision": protocol["precision"],
             "primaryStatistic": _statistic(result),
         },

@@ -65,7 +65,9 @@ def verdicts_by_run(cohort_ids: list[int]) -> dict[int, EdgeVerdict]:
     for operation in Operation.objects.filter(pk__in=cohorts.values("workload__operation")):
         if contract := contract_of(operation):
             own = cohorts.filter(workload__operation=operation)
-            found |= dict(_verdicts(contract, Run.objects.filter(cohort__in=own.values("pk"))))
+            for one in contract.each_pass():
+                runs = Run.objects.filter(cohort__in=own.of_pass(one.pass_name).values("pk"))
+                found |= dict(_verdicts(one, runs))
     return found
 
 

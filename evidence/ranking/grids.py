@@ -17,7 +17,10 @@ from evidence.ranking.head_to_head import GridSummary, HeadToHead, Placing, case
 from evidence.ranking.policy import RETIRED
 from evidence.ranking.releases import Release, release_of
 from runner.result import blames_kernel
-from runner.spec import Json
+from runner.spec import PASSES, Json
+
+# With its pass, these columns of a cohort say which grid it is in.
+GRID_KEY = ("workload__operation", "hardware", "mode")
 
 
 class _Share(NamedTuple):
@@ -35,14 +38,20 @@ def update_grids(cohort_ids: Collection[int]) -> None:
     """Store the current cells of these cohorts. Call it in the transaction that ranked them."""
     ours = Cohort.objects.filter(pk__in=cohort_ids).of_contracts()
     # In order, so that all writers lock grids in the same order.
-    rows = sorted(ours.values_list("workload__operation", "hardware", "mode", "workload"))
+    rows = sorted(
+        (operation_id, hardware_id, mode, name, workload_id)
+        for name in PASSES
+        for operation_id, hardware_id, mode, workload_id in ours.of_pass(name).values_list(
+            *GRID_KEY, "workload"
+        )
+    )
     operations = Operation.objects.in_bulk({operation_id for operation_id, *_ in rows})
-    for (operation_id, hardware_id, mode), group in groupby(rows, itemgetter(0, 1, 2)):
-        if contract := contract_of(operations[operation_id]):
+    for (operation_id, hardware_id, mode, name), group in groupby(rows, itemgetter(0, 1, 2, 3)):
+        if (contract := contract_of(operations[operation_id])) and name in contract.passes:
             grid, _ = Grid.objects.select_for_update().get_or_create(
-                operation_id=operation_id, hardware_id=hardware_id, mode=mode
+                operation_id=operation_id, hardware_id=hardware_id, mode=mode, pass_name=name
             )
-            _update(contract, grid, {workload_id for *_, workload_id in group})
+            _update(contract.in_pass(name), grid, {row[-1] for row in group})
 
 
 def discard_grids(operation: Operation) -> None:

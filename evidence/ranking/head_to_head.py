@@ -19,7 +19,10 @@ from contests.contract import BASELINE_LIBRARY, Adapter
 from evidence.models import Cell, Grid
 from evidence.ranking.policy import EdgeVerdict
 from evidence.recommending import Recommendation, obstacles_to_shipping, recommend
-from runner.spec import Json
+from runner.spec import Json, Pass
+
+# Peaks of memory that lie closer than this count as the same.
+SAME_MEMORY_RATIO = 1.01
 
 
 class GridSummary(TypedDict):
@@ -65,6 +68,7 @@ class Placing:
     level: str
     observed_at: datetime
     edge_verdict: EdgeVerdict | None
+    peak_bytes: int | None = None
 
     @property
     def status(self) -> str:
@@ -108,6 +112,21 @@ class HeadToHead:
         return [outcome for outcome in self.ranked if outcome.rank == self.ranked[0].rank]
 
     @property
+    def unbeaten(self) -> list[Placing]:
+        """Return those that no rival beats in time or in memory without losing in the other."""
+        known = [(p, p.rank, p.peak_bytes) for p in self.outcomes if p.rank]
+        points = [(one, rank, peak) for one, rank, peak in known if isinstance(peak, int)]
+        return [
+            one
+            for one, rank, peak in points
+            if not any(
+                (other_rank < rank and other_peak <= peak * SAME_MEMORY_RATIO)
+                or (other_rank == rank and other_peak * SAME_MEMORY_RATIO < peak)
+                for _, other_rank, other_peak in points
+            )
+        ]
+
+    @property
     def baseline(self) -> Placing | None:
         """Return PyTorch's fastest built-in form."""
         return next((one for one in self.ranked if one.is_baseline), None)
@@ -126,10 +145,10 @@ class HeadToHead:
 
 
 @prepared
-def grids_of(operation_ids: Collection[int]) -> QuerySet[Grid]:
+def grids_of(operation_ids: Collection[int], *, pass_name: Pass = "forward") -> QuerySet[Grid]:
     """Return these contracts' grids. Their lists of cases, which may be long, load when read."""
-    grids = Grid.objects.filter(operation__in=operation_ids).select_related("hardware")
-    return grids.defer("cases", "shares")
+    grids = Grid.objects.filter(operation__in=operation_ids, pass_name=pass_name)
+    return grids.select_related("hardware").defer("cases", "shares")
 
 
 def load_cases(grids: Sequence[Grid]) -> None:
@@ -207,6 +226,7 @@ class _Cell(NamedTuple):
     level: str
     observed_at: datetime
     edge_verdict: EdgeVerdict | None
+    peak_bytes: int | None
 
 
 def _placing(cell: _Cell, kernel: _Kernel) -> Placing:
@@ -227,6 +247,7 @@ def _placing(cell: _Cell, kernel: _Kernel) -> Placing:
         level=cell.level,
         observed_at=cell.observed_at,
         edge_verdict=cell.edge_verdict,
+        peak_bytes=cell.peak_bytes,
     )
 
 
@@ -246,7 +267,7 @@ def _cells(grid_ids: Collection[int], workload_ids: Collection[int]) -> QuerySet
         *("workload", "run__implementation", "run__cohort__key"),
         *("run__public_id", "run", "run__status", "run__value", "run__low", "run__high"),
         *("run__standing__rank", "run__standing__level", "run__observed_at"),
-        "run__standing__edge_verdict",
+        *("run__standing__edge_verdict", "run__manifest__run__spec__peakBytes"),
     )
 
 

@@ -87,8 +87,10 @@ def _retired_runs(cohort_ids: list[int]) -> set[int]:
     found: set[int] = set()
     for contract in filter(None, map(contract_of, operations)):
         is_adapter = Q(implementation__lineage__startswith=ADAPTER_LINEAGE)
-        is_listed = Q(implementation__digest__in=[one.digest for one in contract.adapters])
-        is_current = Q(cohort__problem_digest=contract.problem_digest) & (is_listed | ~is_adapter)
+        is_current = Q()
+        for one in contract.each_pass():
+            is_listed = Q(implementation__digest__in=[adapter.digest for adapter in one.adapters])
+            is_current |= Q(cohort__problem_digest=one.problem_digest) & (is_listed | ~is_adapter)
         own = cohorts.filter(workload__operation=contract.operation)
         found.update(Run.objects.filter(~is_current, cohort__in=own).values_list("pk", flat=True))
     return found

@@ -74,10 +74,10 @@ def fetch_copy(
     return files_of_copy(dossier, code, api.public_url, partial(download, api, route), companions)
 
 
-def download(api: Api, route: tuple[str, ...], file: File) -> bytes:
+def download(api: Api, route: tuple[str, ...], file: File, **query: str) -> bytes:
     if not may_be_written(file.path):
         raise KernelproofError(f"The server names a file {file.path!r}, which may not be written.")
-    content = api.get(*route, *file.path.split("/"))
+    content = api.get(*route, *file.path.split("/"), **query)
     if content_digest(content) != file.digest:
         raise KernelproofError(f"{file.path} arrived with another digest than {file.digest}.")
     return content

@@ -17,7 +17,7 @@ from kernelproof.client.errors import KernelproofError
 from kernelproof.home import prepare_home, wait_for_postgresql
 from runner.device_use import CountedStep
 from runner.errors import InputError
-from runner.spec import Json
+from runner.spec import PASSES, Json, Pass
 from runner.zygote_handle import RunnerError
 
 POLL_INTERVAL_S = 0.2
@@ -144,6 +144,11 @@ class Command(BaseCommand):
 def add_api_argument(parser: CommandParser) -> None:
     text = "The server to ask. Default: %(default)s."
     parser.add_argument("--api", default=DEFAULT_URL, metavar="URL", help=text)
+
+
+def add_pass_argument(parser: CommandParser, default: Pass | None = "forward") -> None:
+    about = "For a contract. `training` is forward and backward together."
+    parser.add_argument("--pass", choices=PASSES, default=default, help=about)
 
 
 def add_case_argument(parser: CommandParser) -> None:

@@ -80,6 +80,8 @@ class BenchRow:
     document: Json = field(repr=False)
     # Its kernel's, in its case's dtype.
     edge_cases: list[EdgeCaseOutcome] = field(default_factory=list, repr=False)
+    # The most GPU memory that a call holds beyond its inputs.
+    peak_bytes: int | None = None
 
     @classmethod
     def of(cls, row: Json, edge_rows: Sequence[Json] = ()) -> Self:
@@ -93,4 +95,5 @@ class BenchRow:
             gain_over_pytorch=row["gainOverPytorch"],
             document=row,
             edge_cases=[*map(EdgeCaseOutcome.of, own)],
+            peak_bytes=row["peakBytes"],
         )

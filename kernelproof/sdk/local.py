@@ -19,9 +19,11 @@ def measure(
     cases: Sequence[Case] = (),
     device: Device = "cuda",
     mode: Mode = "device",
+    training: bool = False,
 ) -> Measurement:
     """Check and time a kernel's folder, or else a kernel's file on a problem's file or folder."""
     arguments = [os.path.abspath(kernel), f"--device={device}", f"--mode={mode}", *_flags(cases)]
+    arguments += ["--pass=training"] * training
     if problem is None:
         return Measurement.of(run_command("check", arguments))
     return Measurement.of(
@@ -36,13 +38,16 @@ def bench(
     cases: Sequence[Case] = (),
     device: Device = "cuda",
     modes: Sequence[Mode] = (),
+    training: bool = False,
 ) -> list[BenchRow]:
     """Measure a contract's installed libraries and your own files, head to head.
 
     By default it takes the contract's own cases, in every mode. The fastest of each comes first.
+    With `training`, it times forward and backward together.
     """
     arguments = [f"--device={device}", *_flags(cases), *(f"--mode={mode}" for mode in modes)]
     arguments += [f"--kernel={os.path.abspath(path)}" for path in kernels]
+    arguments += ["--pass=training"] * training
     report = run_command("bench", [*arguments, "--", contract])
     return [BenchRow.of(row, report["edgeCases"]) for row in report["results"]]
 

@@ -6,10 +6,11 @@ from catalog.db.batches import batches
 from catalog.models import Workload
 from evidence.doubts.judging import doubts_of, outdated_cohorts
 from evidence.models import Cohort, Doubt, Grid, Run, Standing
-from evidence.ranking.grids import current_cells
+from evidence.ranking.grids import GRID_KEY, current_cells
 from evidence.ranking.policy import Place, rank_cohort
 from evidence.ranking.standings import entries_by_cohort
 from kernelproof.verifying.findings import Findings
+from runner.spec import PASSES, Pass
 
 
 def check_ranks(findings: Findings) -> None:
@@ -29,16 +30,22 @@ def check_ranks(findings: Findings) -> None:
 
 def check_grids(findings: Findings) -> None:
     """Check the cells of each contract, device and mode that has runs, even if it lacks a grid."""
-    cohorts = Cohort.objects.of_contracts()
-    keys = cohorts.values_list(
-        "workload__operation", "hardware", "mode", "workload__operation__slug", "hardware__model"
-    )
+    for name in PASSES:
+        _check_grids_of_pass(findings, name)
+
+
+def _check_grids_of_pass(findings: Findings, pass_name: Pass) -> None:
+    cohorts = Cohort.objects.of_contracts().of_pass(pass_name)
+    keys = cohorts.values_list(*GRID_KEY, "workload__operation__slug", "hardware__model")
     for operation_id, hardware_id, mode, slug, device in keys.distinct():
-        with findings.row("grids", f"{slug} on {device} in {mode} mode") as expect:
+        name = f"{slug} on {device} in {mode} mode" + ", training" * (pass_name == "training")
+        with findings.row("grids", name) as expect:
             key = {"operation_id": operation_id, "hardware_id": hardware_id, "mode": mode}
+            key["pass_name"] = pass_name
             grid = Grid.objects.filter(**key).first() or Grid(**key)
             stored = set(grid.cells.values_list("run", "workload") if grid.pk else [])
-            workloads = Workload.objects.filter(operation=operation_id).values_list("pk", flat=True)
+            own = cohorts.filter(workload__operation=operation_id)
+            workloads = set(own.values_list("workload", flat=True))
             found = {
                 (cell.run_id, cell.workload_id)
                 for batch in batches(workloads)

@@ -95,7 +95,8 @@ def _narrow_contract(stated: Json, contract: StoredContract, *, is_closed: bool)
         stated["dispatch"] = None
     kernels = public_rows(Implementation).filter(operation=contract.operation)
     digests = set(kernels.values_list("digest", flat=True))
-    stated["adapters"] = [one for one in stated["adapters"] if one.get("digest") in digests]
+    for part in filter(None, (stated, stated.get("training"))):
+        part["adapters"] = [one for one in part["adapters"] if one.get("digest") in digests]
 
 
 def _withhold(model: object, row: Json) -> None:

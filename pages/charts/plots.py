@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from api.http.links import path_of
-from evidence.units import format_duration, format_value
+from evidence.units import format_duration, format_peak_memory, format_value
 from pages.charts.scales import Scale
 from pages.links import page_of
 from runner.spec import Json
@@ -66,6 +66,27 @@ def rivals_plot(axis: str, lines: list[Json]) -> Json:
     plot = _plot(f"Time against {axis}", series, "ns", across, labels)
     for drawn, line in zip(plot["series"], lines, strict=True):
         drawn["style"] = line["style"]
+    return plot
+
+
+def memory_plot(kernels: list[Json]) -> Json:
+    """Lay out time against memory. A line of steps joins the kernels that are unbeaten."""
+
+    def point(one: Json) -> PlotPoint:
+        figures = f"{format_duration(one['medianNs'])}, {format_peak_memory(one['peakBytes'])}"
+        url = path_of("run", one["runId"])
+        return PlotPoint(one["peakBytes"], one["medianNs"], f"{one['name']}: {figures}", url)
+
+    front = sorted(point(one) for one in kernels if one["is_unbeaten"])
+    across = Scale.over(one["peakBytes"] for one in kernels).at_least(MIN_VALUE_RATIO)
+    peaks = across.spread_out((one["peakBytes"] for one in kernels), 22)
+    labels = {peak: format_peak_memory(peak) for peak in peaks}
+    series = [*([point(one)] for one in kernels), front]
+    plot = _plot("Time against memory", series, "ns", across, labels, is_stepped=True)
+    *dots, line = plot["series"]
+    for drawn, one in zip(dots, kernels, strict=True):
+        drawn["style"] = one["style"] + " beaten" * (not one["is_unbeaten"])
+    line |= {"style": "front", "points": []}
     return plot
 
 

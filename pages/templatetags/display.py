@@ -12,7 +12,14 @@ from catalog.hardware import common_name
 from catalog.identity import slug_of
 from contests import contract
 from contests.folders import shipped_names
-from evidence.units import format_duration, format_margin, format_memory, format_value, plural
+from evidence.units import (
+    format_duration,
+    format_margin,
+    format_memory,
+    format_peak_memory,
+    format_value,
+    plural,
+)
 from pages.diffs import side_by_side
 from pages.edge_cases import LABELS, by_outcome
 from pages.highlighting import highlight_lines
@@ -46,6 +53,11 @@ def margin_of(primary: Json) -> str:
 @register.filter
 def case_margin(case: Json) -> str:
     return _margin(case["lowNs"], case["highNs"], case["medianNs"])
+
+
+@register.filter
+def peak_memory(size_bytes: int | None) -> str:
+    return "–" if size_bytes is None else format_peak_memory(size_bytes)
 
 
 @register.filter

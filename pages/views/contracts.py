@@ -12,7 +12,8 @@ from api.benches.dossier import bench_dossier, find_bench, listed_jobs
 from api.contracts.dossier import contract_dossier, find_contract, wanted_values
 from api.contracts.links import grid_path
 from api.contracts.listing import contract_listing
-from api.contracts.schema import GridQuery
+from api.contracts.schema import GridQuery, ListQuery
+from api.http.queries import PassQuery, parameters
 from api.http.readers import reader_of
 from api.models import Account, Scope
 from api.submissions.workers import may_cancel
@@ -24,6 +25,7 @@ from pages.choices import setting_of
 from pages.contract_grid import grid_of
 from pages.forms import chosen_place, place_field
 from pages.links import json_in_mode, json_of
+from pages.memory import memory_charts
 from pages.rendering import Context, page, takes_a_form
 from pages.reported_times import reported_of
 from pages.views.submitting import form_page, is_under_way
@@ -51,7 +53,7 @@ class ShapeForm(forms.Form):
 
 @page("contracts", "contracts.html", cached=True)
 def contracts(request: HttpRequest) -> Context:
-    listing = contract_listing(**setting_of(request))
+    listing = contract_listing(**setting_of(request, ListQuery))
     return {**listing, "json_url": json_in_mode(request, listing["mode"])}
 
 
@@ -59,11 +61,16 @@ def contracts(request: HttpRequest) -> Context:
 def contract(request: HttpRequest, name: str) -> Context:
     found = find_contract(name)
     asked: Json = {"page": 1} | setting_of(request, GridQuery)
+    # Links carry a reader's pass to contracts that lack it too.
+    if (pass_name := asked.pop("pass_name", "forward")) in found.passes:
+        found = found.in_pass(pass_name)
     dossier = contract_dossier(found, **asked)
+    grid = grid_of(dossier, found.defaults, wanted_values(found, asked.get("case", "")))
     return {
         **dossier,
-        "grid": grid_of(dossier, found.defaults, wanted_values(found, asked.get("case", ""))),
-        "json_url": json_in_mode(request, dossier["mode"]),
+        "grid": grid,
+        "memory_charts": memory_charts(dossier, grid["lines"]),
+        "json_url": json_in_mode(request, dossier["mode"], found.pass_name),
         "reported": reported_of(request, found, dossier),
         "input_dtypes": found.input_dtypes,
         "asked": asked,
@@ -74,7 +81,7 @@ def contract(request: HttpRequest, name: str) -> Context:
 @takes_a_form
 def shape_page(request: HttpRequest, name: str) -> HttpResponse:
     """Serve the form that asks for a new shape. The contract's page is cached, so cannot."""
-    found = find_contract(name)
+    found = find_contract(name, **parameters(PassQuery, request))
 
     def accept(account: Account, given: Json) -> HttpResponse:
         place = chosen_place(given["device"] or "cuda")
@@ -94,6 +101,7 @@ def bench(request: HttpRequest, reference: str) -> Context:
     setting = {
         "hardware": dossier["hardware"],
         "mode": dossier["modes"][0],
+        "pass": "training" if dossier["pass"] == "training" else None,
         "case": case_text(cases[0]) if len(cases) == 1 else None,
         "kernel": next((run["kernel"] for run in dossier["runs"] if not run["library"]), None),
     }

@@ -194,6 +194,6 @@ def outside_tolerance(got: torch.Tensor, want: torch.Tensor, tolerance: Json) ->
         # A slight scale shows only in the whole tensor.
         mean_square = torch.linalg.vector_norm(errors, dim=-1).square().mean() / rows.shape[-1]
         if mean_square.sqrt() > tolerance["norm"] * rms:
-            return ~(errors <= tolerance["norm"] * rms).view(want.shape)
+            return torch.le(errors, tolerance["norm"] * rms).logical_not_().view(want.shape)
     allowed = torch.add(row_rms * tolerance["absolute"], rows.abs(), alpha=tolerance["relative"])
     return ~(errors <= allowed).view(want.shape)

@@ -131,7 +131,7 @@ def forward_and_backward(
     given, arguments = data[: len(differentiable)], [*data[len(differentiable) :]]
     leaves = [arguments[position].detach().requires_grad_() for position in wanted.values()]
     for position, leaf in zip(wanted.values(), leaves, strict=True):
-        arguments[position] = _Activation.apply(leaf) if position in overwritten else leaf
+        arguments[position] = _as_activation(leaf) if position in overwritten else leaf
     with _excusing_autograd_refusals():
         outputs = _as_tuple(forward(arguments))
         if len(outputs) != output_count or not all(
@@ -165,6 +165,9 @@ class _Activation(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor | None) -> torch.Tensor | None:
         return gradient
+
+
+_as_activation: Callable[[torch.Tensor], torch.Tensor] = _Activation.apply
 
 
 def _is_unrecorded(output: torch.Tensor, activation: torch.Tensor) -> bool:

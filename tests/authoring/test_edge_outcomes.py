@@ -90,6 +90,22 @@ def test_check_fails_a_folder_on_a_required_edge_case(run, tmp_path):
     assert result["edgeCases"][0]["outcome"] == "right"
 
 
+def test_check_finds_a_wrong_gradient_only_in_the_training_pass(run, tmp_path):
+    run("new", tmp_path, "--contract", "rmsnorm")
+    source = """import torch
+def run(x, weight, eps):
+    scale = torch.rsqrt(x.float().square().mean(-1, keepdim=True) + eps).detach()
+    return (x * scale * weight).to(x.dtype)
+"""
+    write(tmp_path, {"kernel.py": source})
+    asked = ("check", tmp_path, "--case=tokens=8,hidden=256", "--device=cpu")
+    assert run(*asked, "--tests-only")["status"] == "passed"
+    result = run(*asked, "--pass=training", fails=True)
+    assert (result["status"], result["protocol"]["pass"]) == ("incorrect_numerical", "training")
+    assert "grad_x" in result["reason"]
+    assert "--pass training" in result["diagnosis"]["reproduce"]
+
+
 def test_each_way_to_fail_ends_its_edge_case_alone(runner):
     source = f"""{RIGHT_NORM.replace("def run", "def right")}
 import os, time

@@ -246,7 +246,6 @@ def test_the_training_files_change_only_the_training_digest(tmp_path):
     [
         ("[x, weight]", "[x, eps]", "eps is no floating-point tensor"),
         ("[pytorch, ", "[pytorch, absent, ", "has no adapter absent"),
-        ("[outliers]", "[absent]", "has no edge case absent"),
         ("flops: 13", "flops: absent", "absent"),
     ],
 )

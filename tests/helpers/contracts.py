@@ -7,6 +7,7 @@ from contests.files.jsonl import read_lines
 from contests.folders import SHIPPED_DIR, read_folder
 from mirror.contracts import load_contracts
 from runner.edge_cases.report import REPORT_FORMAT, untried
+from runner.result import of_pass
 from tests.helpers.installation import ROOT
 
 GPU = "Imaginary G1"
@@ -24,7 +25,7 @@ def made_up(contract, adapter, case, outcome, mode="device", version="1.0", day=
     result["kernel"] = {"digest": found.kernel.digest, "entry": "adapter.py::run"}
     digest = contract.problem.digest
     result["problem"] = {"name": contract.contract.name, "digest": digest, "rankingBy": "last"}
-    result["protocol"] |= {"version": 2, "mode": mode}
+    result["protocol"] |= {"version": 2, "mode": mode, **of_pass(contract.problem.pass_name)}
     result["device"] |= {"kind": "cuda", "name": gpu, "architecture": "sm_90", "driver": "1.2"}
     result["software"]["packages"] = {found.adapter.library.package: version}
     result |= {"case": case, "flags": [], "startedAt": f"2026-01-{day:02}T00:00:00.000Z"}
@@ -52,7 +53,7 @@ def made_up_edges(contract, adapter, outcomes=None, version="1.0", dtype="bf16",
         for edge in contract.contract.edge_cases
     ]
     own = {"format": REPORT_FORMAT, "version": 1, "dtype": dtype, "edgeCases": edges}
-    return own | {key: result[key] for key in shared}
+    return own | of_pass(contract.problem.pass_name) | {key: result[key] for key in shared}
 
 
 def copy_contract(root, name="rmsnorm"):

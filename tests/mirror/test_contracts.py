@@ -118,5 +118,5 @@ def test_contracts_pass_verify_and_travel_in_a_public_export(command, tmp_path):
     assert command("import", "kernelproof", tmp_path / "public.zst")["added"] == counts
     assert slugs(duels()[1].ranked) == ["flashinfer", "liger", "pytorch"]
     report = load_contracts(tmp_path / "contracts")
-    assert (report.added["problems"], report.added["runs"]) == (1, 0)
+    assert (report.added["problems"], report.added["runs"]) == (2, 0)
     command("verify")

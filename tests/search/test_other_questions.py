@@ -77,13 +77,13 @@ def test_a_new_installation_answers_only_what_it_has(ask):
 
 def test_a_neighbour_is_shown_as_another_operation(ask, client, tmp_path):
     load_rmsnorm(tmp_path / "contracts")
-    body = {"operation": {"name": "rmsnorm backward"}}
+    body = {"operation": {"name": "rmsnorm gated"}}
     resolved = client.post("/api/v1/resolve/kernel", body, "application/json").json()
-    for answer in (ask("RMSNorm backward"), resolved):
+    for answer in (ask("RMSNorm gated"), resolved):
         assert (answer["mode"], answer["operation"], picked(answer)) == ("none", None, None)
-        assert answer["matches"][0]["differs"] == "lacks `backward`"
+        assert answer["matches"][0]["differs"] == "lacks `gated`"
         assert answer["hints"][0].startswith("No kernel here is known to do all that you ask.")
-    page = client.get("/search", {"q": "RMSNorm backward"}).text
+    page = client.get("/search", {"q": "RMSNorm gated"}).text
     assert ("1 other operation" in page, "that you may ship" in page) == (True, False)
     assert ask("rmsnorm for my hobby")["hints"] == [
         "Left out `hobby`, as not changing the operation."

@@ -21,7 +21,7 @@ from kernelproof.client.api import TOKEN_VARIABLE, Api
 from kernelproof.management import base
 from runner.errors import InputError
 from runner.result import blames_kernel
-from runner.spec import MODES, PASSES, Entry, Json, Kernel
+from runner.spec import MODES, Entry, Json, Kernel
 
 EVERY_CONTRACT = "all"
 LOCAL_OPTIONS = ("kernel", "save", "remeasure", "library", "edge_cases_only")
@@ -56,9 +56,7 @@ class Command(base.Command):
         parser.add_argument(
             "--edge-cases-only", action="store_true", help="Try the edge cases, and time nothing."
         )
-        parser.add_argument(
-            "--pass", choices=PASSES, default="forward", help="Training is forward and backward."
-        )
+        base.add_pass_argument(parser)
         parser.add_argument(
             "--mode",
             action="append",
@@ -145,10 +143,14 @@ class Command(base.Command):
                 "and give the contract's name."
             )
         _require_one_contract(len({*names}), options)
-        start, modes = time.monotonic(), modes_on(options["device"], options["mode"])
+        start, pass_name = time.monotonic(), options["pass"]
+        modes = modes_on(options["device"], options["mode"], pass_name)
         cases, device = [*map(read_case, options["case"])], (options["device"], options["gpu"])
         with Api(options["api"]) as api:
-            queued = [bench_remote.ask(api, n, cases, modes, *device) for n in dict.fromkeys(names)]
+            queued = [
+                bench_remote.ask(api, n, cases, modes, *device, pass_name)
+                for n in dict.fromkeys(names)
+            ]
             done = [bench_remote.follow(api, one, self.progress) for one in queued]
         devices = dict.fromkeys(one["hardware"] for one in done if one["hardware"])
         rows = [row for one in done for row in bench_remote.bench_rows(one)]

@@ -42,6 +42,7 @@ class Command(base.Command, DjangoCheck):
         )
         parser.add_argument("--mode", choices=MODES, default="device", help="Default: device.")
         base.add_case_argument(parser)
+        base.add_pass_argument(parser)
         depth = parser.add_mutually_exclusive_group()
         depth.add_argument("--quick", action="store_true", help="The tests and a rough time.")
         depth.add_argument("--tests-only", action="store_true", help="The tests, and no time.")
@@ -94,6 +95,7 @@ class Command(base.Command, DjangoCheck):
             depth="quick" if options["quick"] else depth,
             wants_profile=options["profile"],
             report_path=options["report"],
+            pass_name=options["pass"],
         )
         found = check_folder(path, check_options, self.progress)
         self.report(found.document, found.lines)
@@ -111,6 +113,7 @@ class Command(base.Command, DjangoCheck):
             cases=options["case"],
             api_url=options["api"],
             on_step=self.progress,
+            pass_name=options["pass"],
         )
         self.report(comparison, gate_report.terminal_lines(comparison))
         for file, text in (

@@ -9,7 +9,7 @@ from api.runs.dossier import find_run, run_dossier
 from api.runs.schema import RunDossier
 from authoring.bench_remote import bench_edge_rows, bench_rows
 from authoring.bench_report import table_lines
-from authoring.cases import with_cases
+from authoring.cases import in_pass, with_cases
 from authoring.edge_report import edge_lines
 from authoring.reports import failure_message, result_lines
 from catalog.models import Implementation
@@ -37,6 +37,7 @@ class Command(base.Command):
             help="Measure a local file on this folder or file.",
         )
         base.add_case_argument(parser)
+        base.add_pass_argument(parser, default=None)
         parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
         parser.add_argument(
             "--gpu", metavar="MODEL", help="The GPU to run on, or wait for. Default: any."
@@ -52,6 +53,7 @@ class Command(base.Command):
                 raise InputError("--gpu chooses a worker. Here, set CUDA_VISIBLE_DEVICES.")
             path, folder = Path(options["target"]), options["problem"]
             own, problem = read_local(path, folder)
+            problem = in_pass(problem, options["pass"] or "forward", folder)
             local = own, with_cases(problem, options["case"], folder)
             self.progress.show("Starting PyTorch")
             device_kind = options["device"]
@@ -61,7 +63,7 @@ class Command(base.Command):
                 path.absolute(),
                 problem=folder.absolute(),
                 case=options["case"],
-                **measure_jobs.run_options(device_kind, mode),
+                **measure_jobs.run_options(device_kind, mode, problem.pass_name),
             )
             result = measure_jobs.measure_here(*local, device_kind, command, self.progress, mode)
             self.report(result, result_lines(result))
@@ -72,7 +74,7 @@ class Command(base.Command):
             kernel, device_kind = _find(options["target"]), options["device"]
             wanted = measure_jobs.needs_for_gpu(options["gpu"], device_kind)
             job = measure_jobs.request_measurement(
-                kernel, device_kind, wanted, mode=options["mode"]
+                kernel, device_kind, wanted, mode=options["mode"], pass_name=options["pass"]
             )
             if not options["wait"]:
                 self.report_queued(job)
@@ -100,6 +102,7 @@ class Command(base.Command):
         own = (row for row in rows if row["kernel"] in bench["kernels"])
         failed = next((row for row in own if row["status"] not in bench_jobs.RIGHT_STATUSES), None)
         verdict = {key: failed[key] for key in ("status", "reason")} if failed else {}
+        query = "?pass=training" * (bench["pass"] == "training")
         document = {"status": "passed", "reason": None, **verdict, "device": bench["hardware"]}
         self.report(
             {**document, "jobId": bench["id"], "results": rows, "edgeCases": edges},
@@ -107,7 +110,7 @@ class Command(base.Command):
                 *table_lines(rows, bench["inputDtypes"]),
                 *edge_lines(edges),
                 "",
-                *(f"See /contracts/{name}." for name in bench["contracts"]),
+                *(f"See /contracts/{name}{query}." for name in bench["contracts"]),
             ],
         )
         if failed:
