@@ -272,9 +272,12 @@ class Contract(Part, frozen=True):
         own = self.training.adapters if self.training else []
         return [*self.adapters, *(one for one in own if one not in self.adapters)]
 
-    def first_pass_of(self, adapter: Adapter | None) -> Pass:
-        """Return `training` for an adapter that has no other pass."""
-        return "training" if self.training and adapter in self.training.adapters else "forward"
+    def pass_for(self, adapter: Adapter | None, wanted: str = "forward") -> Pass:
+        """Return the wanted pass if the kernel has it, or else the one that it has."""
+        if self.training is None or (adapter and adapter.lineage in self.training.forward_only):
+            return "forward"
+        is_training = wanted == "training" or adapter in self.training.adapters
+        return "training" if is_training else "forward"
 
     def in_pass(self, name: Pass) -> Self:
         """Return it with the cases, formulas, digest, edge cases and adapters of that pass."""

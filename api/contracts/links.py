@@ -41,7 +41,7 @@ def adapter_results(
     """Return the results of the adapter that a kernel is, or of those that call it.
 
     `versions` are the kernel's own. `max_cases` cuts each list of results short. `asked` holds
-    arguments of `Results.setting`.
+    arguments of `Results.setting`, and perhaps a `pass_name`.
     """
     if not kernel.lineage.startswith(ADAPTER_LINEAGE):
         return [
@@ -90,9 +90,10 @@ def _results(
     asked: Mapping[str, str],
     versions: list[schema.VersionedTime] | None = None,
 ) -> list[schema.AdapterResults]:
-    contract = contract.in_pass(contract.first_pass_of(adapter))
+    place = dict(asked)
+    contract = contract.in_pass(contract.pass_for(adapter, place.pop("pass_name", "forward")))
     results = Results([contract], contract.pass_name)
-    setting = results.setting(**asked)
+    setting = results.setting(**place)
     if not (kernels := reads.kernels([adapter.digest], [])):
         return []
     kernel, found = kernels[0], []

@@ -33,9 +33,9 @@ def edge_case_dossier(
 ) -> schema.EdgeCaseDossier:
     kernel = find_implementation(reference)
     source = source_for(reader, kernel)
-    if (contract := contract_of(kernel.operation)) is None or pass_name not in contract.passes:
+    if (contract := contract_of(kernel.operation)) is None:
         raise not_found("outcome", name)
-    contract = contract.in_pass(pass_name)
+    contract = contract.in_pass(contract.pass_for(contract.adapter_of(kernel), pass_name))
     device, found = _worst_outcome(contract, source, name, hardware)
     report, result = found.file.document, found.result
     is_withheld = contract.operation.pk in withheld_operation_ids()
@@ -56,7 +56,7 @@ def edge_case_dossier(
         **next(edge for edge in listed if edge["name"] == name),
         "kernel": named(kernel),
         "contract": contract.name,
-        "pass": pass_name,
+        "pass": contract.pass_name,
         "hardware": device,
         "dtype": report["dtype"],
         "versions": {key: version for key, version in versions.items() if version},

@@ -53,17 +53,20 @@ def tried_devices(kernel: Implementation) -> list[tuple[schema.TriedDevice, Hard
     return [({"slug": slug, "model": device.model}, device) for slug, device in found]
 
 
-def kernel_edge_cases(kernel: Implementation) -> list[schema.KernelEdgeCases]:
+def kernel_edge_cases(
+    kernel: Implementation, pass_name: str = "forward"
+) -> list[schema.KernelEdgeCases]:
     """Return its outcomes on each device. Only a contract's kernel has any."""
     if (contract := contract_of(kernel.operation)) is None:
         return []
-    contract = contract.in_pass(contract.first_pass_of(contract.adapter_of(kernel)))
+    contract = contract.in_pass(contract.pass_for(contract.adapter_of(kernel), pass_name))
     is_withheld = contract.operation.pk in withheld_operation_ids()
     edge_cases = listed_edge_cases(contract, is_withheld=is_withheld)
     return [
         {
             "kernel": named(kernel),
             "contract": contract.name,
+            "pass": contract.pass_name,
             "hardware": row,
             "packages": packages_of(own),
             "proven": is_proven(edge_cases, own),

@@ -32,7 +32,7 @@ class TriedDevice(TypedDict):
     model: str
 
 
-class KernelEdgeCases(TypedDict):
+class KernelEdgeCases(InPass):
     """One kernel on one device, with every edge case of its contract, the required ones first."""
 
     kernel: Named

@@ -150,7 +150,11 @@ def implementation_dossier(
         "bestResultCount": len(best),
         "disagreements": [row for run in shown for row in replications(run) if not row["agrees"]],
         "adapters": adapters,
-        "edgeCases": [row for one in (implementation, *callers) for row in kernel_edge_cases(one)],
+        "edgeCases": [
+            row
+            for one in (implementation, *callers)
+            for row in kernel_edge_cases(one, setting.get("pass_name", "forward"))
+        ],
         "acrossVersions": versions,
         "failedRuns": failures,
         "limitations": sorted(

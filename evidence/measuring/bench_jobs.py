@@ -52,15 +52,13 @@ def rivals_for(kernel: Implementation, pass_name: Pass = "forward") -> list[str]
 
 def pass_to_measure(kernel: Implementation, asked: Pass | None) -> Pass:
     """By default it is the forward pass, but for an adapter that has none."""
-    contract = contract_of(kernel.operation)
-    adapter = contract.adapter_of(kernel) if contract else None
-    name = asked or (contract.first_pass_of(adapter) if contract else "forward")
-    if contract is None:
-        takes_part = name == "forward" or bool(adapters_calling(kernel.lineage, name))
-    else:
-        takes_part = adapter in (None, *contract.in_pass(name).adapters)
-    if not takes_part:
-        raise InputError(f"{kernel.slug} has no {name} pass.")
+    name = asked or "forward"
+    if contract := contract_of(kernel.operation):
+        name = contract.pass_for(contract.adapter_of(kernel), name)
+    elif not adapters_calling(kernel.lineage, name):
+        name = "forward"
+    if asked not in (None, name):
+        raise InputError(f"{kernel.slug} has no {asked} pass.")
     return name
 
 

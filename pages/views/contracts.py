@@ -29,7 +29,7 @@ from pages.memory import memory_charts
 from pages.rendering import Context, page, takes_a_form
 from pages.reported_times import reported_of
 from pages.views.submitting import form_page, is_under_way
-from runner.spec import Json
+from runner.spec import PASSES, Json
 
 MAX_LISTED_JOBS = 20
 
@@ -54,7 +54,7 @@ class ShapeForm(forms.Form):
 @page("contracts", "contracts.html", cached=True)
 def contracts(request: HttpRequest) -> Context:
     listing = contract_listing(**setting_of(request, ListQuery))
-    return {**listing, "json_url": json_in_mode(request, listing["mode"])}
+    return {**listing, "passes": PASSES, "json_url": json_in_mode(request, listing["mode"])}
 
 
 @page("contracts/<str:name>", "contract.html", cached=True, no_store_if=itemgetter("jobs"))

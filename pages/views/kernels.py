@@ -8,6 +8,7 @@ from rest_framework import serializers
 
 from api.common.parts import named
 from api.contracts.links import grid_path
+from api.contracts.schema import ListQuery
 from api.diffs.dossier import diff_dossier
 from api.edge_cases.dossier import edge_case_dossier
 from api.edge_cases.schema import EdgeCaseQuery
@@ -61,7 +62,7 @@ def implementation(request: HttpRequest, reference: str) -> Context:
         with_source=True,
         reader=reader_of(request),
         max_cases=MAX_SHOWN_CASES,
-        setting=setting_of(request),
+        setting=setting_of(request, ListQuery),
     )
     context: Json = {
         **dossier,
