@@ -55,7 +55,9 @@ def _cells(row: TracedOperation) -> tuple[str, ...]:
 def _saving(plan: TracePlan) -> str:
     total = plan["total"]
     if (saving_ns := total["savingOverPytorchNs"]) is None:
-        return f"No operation of it has a time on {plan['gpu']}, so no saving can be stated."
+        others = ", ".join(one["model"] for one in plan["devices"] if one != plan["hardware"])
+        hint = f" --gpu chooses another device with results: {others}." * bool(others)
+        return f"No operation of it has a time on {plan['gpu']}, so no saving can be stated.{hint}"
     saving = format_duration(saving_ns) if saving_ns else "nothing"
     if saving_ns and plan["isTracedDevice"]:
         saving += f", or {_part(plan, saving_ns)} of the trace,"
