@@ -52,7 +52,8 @@ def _cells(row: PlannedOperation, has_vllm: bool) -> tuple[str, ...]:
 def _total(plan: ModelPlan, has_vllm: bool) -> Iterator[str]:
     total = plan["total"]
     if total["bestNs"]:
-        part = "One step" if total["complete"] else "The measured part of one step"
+        known = "known" if total["estimates"] else "measured"
+        part = "One step" if total["complete"] else f"The {known} part of one step"
         no_gain = "" if total["complete"] else " The plan has gaps, so it states no gain."
         yield f"{part} sums to {format_duration(total['bestNs'])}.{no_gain}"
     else:
@@ -99,5 +100,7 @@ def _vllm_notes(rows: list[PlannedOperation]) -> list[str]:
     slugs: dict[str, dict[str, None]] = {}
     for vllm in filter(None, (row["vllm"] for row in rows)):
         note = vllm["note"] or f"The default of version {vllm['version']}."
+        if vllm["wrongOn"]:
+            note += f" It fails the required edge case {vllm['wrongOn']}, so it is never the best."
         slugs.setdefault(note, {})[vllm["slug"]] = None
     return [f"{', '.join(names)}: {note}" for note, names in slugs.items()]

@@ -3,7 +3,6 @@
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Mapping
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -51,22 +50,22 @@ def measure_cases(
     with tempfile.TemporaryDirectory(prefix="kernelproof-") as scratch:
         saved = Path(scratch, "measured")
         folders = [_folder(one, saved) for one in stored_contracts() if one.name in cases]
-        contests = [
-            {runner: Contest(folder, plan) for runner, plan in plans.items()}
+        plans = [
+            (folder, runner, plan)
             for folder in folders
             for asked in [folder.contract.cases(cases[folder.contract.name])]
-            for plans in [runners.plan(folder.problem, asked, folder.entrants, device)]
+            for runner, plan in runners.plan(folder.problem, asked, folder.entrants, device).items()
         ]
         try:
-            for runner in dict.fromkeys(chain(*contests)):
-                sweep = Sweep(runner, device, [mode], saved, False, on_step)
-                sweep.run([parts[runner] for parts in contests if runner in parts])
+            # A second sweep finds all saved but the times that were too noisy to rank.
+            for runner in [*dict.fromkeys(runner for _, runner, _ in plans)] * 2:
+                contests = [Contest(folder, plan) for folder, own, plan in plans if own is runner]
+                Sweep(runner, device, [mode], saved, False, on_step).run(contests)
         finally:
             if saved.exists():
                 request = Request(str(saved), Path(scratch, "cache"), on_step)
                 run_import("contracts", request, lambda report: None)
-    absent = (one for parts in contests for part in parts.values() for one in part.plan.absent)
-    reasons = Counter(one["reason"] for one in absent)
+    reasons = Counter(one["reason"] for *_, plan in plans for one in plan.absent)
     return [f"{plural(count, 'adapter')}: {reason}" for reason, count in reasons.items()]
 
 

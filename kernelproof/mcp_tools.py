@@ -178,7 +178,8 @@ class _Tools:
         shipped, PyTorch's time and its share of the step. Give `name` (llama-3.1-8b,
         qwen3-30b-a3b, qwen3-32b-fp8, llama-3.3-70b, gpt-oss-120b or deepseek-v3) or the content of
         a Hugging Face config.json. `tp` and `ep` are the GPUs that share tensors and experts.
-        An unmeasured shape has a `gap`, and `total` leaves out gaps, `unknown` and `leftOut`.
+        The largest saving over `vllm`'s kernel comes first. A row without a measured `best` may
+        have an `estimate`. `total` leaves out rows with neither, `unknown` and `leftOut`.
         With any gap, the plan states no gain."""
         if (name is None) == (config is None):
             raise InputError("Give either `name` or `config`.")

@@ -1,9 +1,9 @@
 """Estimates each kernel's time on a case from cases that differ from it only in their traffic."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import Any
 
 from contests.contract import Contract
@@ -23,8 +23,13 @@ class Estimate(Placing):
     """A kernel with an interpolated time. It has no run and no rank."""
 
     neighbours: list[tuple[Json, Placing]]
-    # Relative, from leaving measured sizes out. None where there are too few.
-    error: float | None
+    # Most estimates are never shown, so it is found on demand.
+    find_error: Callable[[], float | None]
+
+    @cached_property
+    def error(self) -> float | None:
+        """Return the relative error from leaving measured sizes out, if there are enough."""
+        return self.find_error()
 
 
 def has_time(one: Placing) -> bool:
@@ -70,9 +75,8 @@ def estimates_for(
         for field in ("median_ns", "low_ns", "high_ns"):
             ends = {one: getattr(runs[one], field) or times[one] for one in weights}
             facts[field] = weighted(weights, ends)
-        found.append(
-            Estimate(**facts, neighbours=neighbours, error=error_near(wanted, times, work))
-        )
+        find_error = partial(error_near, wanted, times, work)
+        found.append(Estimate(**facts, neighbours=neighbours, find_error=find_error))
     return sorted(found, key=lambda one: (one.time, one.slug))
 
 

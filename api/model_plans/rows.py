@@ -80,11 +80,13 @@ class PlannedCalls:
 
 
 def _vllm_time(default: VllmChoice, option: tuple[VllmChoice, float] | None) -> schema.VllmTime:
+    failure = default.timed.edge_verdict["failure"] if default.timed.edge_verdict else None
     return {
         **_time(default.timed),
         "version": default.version,
         "source": default.declared.source,
         "note": default.declared.note,
+        "wrongOn": failure["edgeCase"] if failure else None,
         "option": _vllm_option(*option) if option else None,
     }
 

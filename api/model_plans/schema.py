@@ -185,11 +185,15 @@ class VllmOption(TypedDict):
 
 
 class VllmTime(KernelTime):
-    """What that `version` of vLLM runs by default, as its file `source` says."""
+    """What that `version` of vLLM runs by default, as its file `source` says.
+
+    `wrongOn` names a required edge case that it fails, which keeps it from being the best.
+    """
 
     version: str
     source: str
     note: str | None
+    wrongOn: str | None
     option: VllmOption | None
 
 

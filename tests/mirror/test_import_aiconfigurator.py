@@ -61,6 +61,17 @@ def test_the_installed_package_is_the_default_and_a_changed_file_replaces_its_ta
     assert times(ask(hardware="H100")["results"]) == [(16000,)]
 
 
+def test_a_plan_shows_a_reported_time_and_leaves_it_out_of_its_sum(command, package, ask, client):
+    command(*IMPORT, package)
+    ask()
+    plan = client.get("/api/v1/models/llama-3.1-8b?hardware=B200&batch=16").json()
+    (row,) = [one for one in plan["operations"] if one["reported"]]
+    assert (row["role"], row["stepNs"], plan["total"]["bestNs"]) == ("Attention output", None, None)
+    assert times([row["reported"]], "engine") == [("vLLM", 11000)]
+    page = client.get("/models/llama-3.1-8b?hardware=B200&batch=16").text
+    assert f"reported for vLLM {row['reported']['version']}" in page
+
+
 def test_a_lookup_shows_engines_sizes_gpus_and_formats(command, package, ask):
     command(*IMPORT, package)
     found = ask(hardware="B200", **SHAPE)

@@ -18,6 +18,7 @@ QUESTION = "which is the fastest bf16 RMSNorm with hidden size 4096 on my GPU th
 MAX_SCRIPT_BYTES = 20_000
 H100 = "NVIDIA H100 80GB HBM3"
 WRONG_CELL = "/implementations/rmsnorm-liger/edge-cases/usual_values"
+PLAN = "/models/llama-3.1-8b?batch=24"
 PAGES = [
     *("/contracts/rmsnorm", "/implementations/rmsnorm-liger", WRONG_CELL),
     *("/", "/operations", "/implementations", "/projects", "/hardware", "/records", "/sources"),
@@ -35,6 +36,7 @@ PAGES = [
     *(f"/search?q={quote(query)}" for query in (QUESTION, "rmsnorm rows=77", "tl.load", "zzz")),
     *("/operations/starter-vector-add", "/operations/gpumode-add"),
     *("/implementations/starter-rmsnorm-cuda-v2", "/implementations/add-2/source"),
+    PLAN,
     *("/skills", "/skills/tune", "/skills/tune/source/SKILL.md"),
     *("/diffs?new=add-2", "/diffs/add-1/add-2", "/diffs/add-1/add-2?view=split"),
     *(f"/runs/{id_of('broken')}", f"/compare?runs={id_of('first')},{id_of('second')}"),
@@ -113,6 +115,13 @@ def test_a_phone_goes_from_the_matrix_to_a_script_for_a_bug_report(site, browser
     assert download.value.suggested_filename == "rmsnorm-liger-usual_values.py"
     copied = page.evaluate("navigator.clipboard.readText()")
     assert download.value.path().read_text().strip() == copied.strip()
+
+
+def test_a_phone_shows_a_plans_times_without_swiping(site, browser):
+    page = browser.new_page(viewport={"width": 390, "height": 800})
+    page.goto(site.url + PLAN)
+    expect(page.locator('.plan [data-label="One call"]').first).to_contain_text("≈")
+    assert page.locator(".scroll").evaluate("one => one.scrollWidth <= one.clientWidth")
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (390, "dark")])

@@ -133,6 +133,15 @@ def test_the_best_kernel_stands_beside_vllms_with_the_option_for_a_faster_one(pl
         assert answer["total"]["vllmNs"] is None
 
 
+def test_vllms_kernel_keeps_its_time_where_an_edge_case_rules_it_out(plan, tmp_path):
+    times = {"pytorch": {1: 9000, 64: 9000}, "torch-compile": {1: 5000, 64: 5000}}
+    load_activation(tmp_path, times, {"torch-compile": {"usual_values": "wrong"}})
+    for row in (row_of(plan(1)), row_of(plan(8))):
+        assert (row["best"] or row["estimate"])["slug"] == "silu-and-mul-pytorch"
+        assert (row["vllm"]["latencyNs"], row["vllm"]["wrongOn"]) == (5000, "usual_values")
+        assert row["savingOverVllmNs"] == 0
+
+
 def test_an_option_that_loses_more_on_another_row_is_not_given(plan, tmp_path):
     contract = copy_contract(tmp_path, "gemm")
     stated = "[{adapter: pytorch, source: a.py}, {adapter: tilegym, source: a.py, option: --tiles}]"

@@ -1,16 +1,19 @@
 import gzip
 import json
+from functools import partial
 
 import pytest
 import torch
 from torch.nn import functional
 
 from authoring.trace_report import trace_lines
+from evidence.models import Run
+from mirror.contracts import load_contracts
 from planning.traces import events
 from planning.traces.request import MAX_TRACED_OPERATIONS, trace_request
 from planning.traces.timing import read_trace
 from runner.errors import InputError
-from tests.helpers.contracts import GPU, load_rmsnorm
+from tests.helpers.contracts import GPU, copy_contract, load_rmsnorm
 from tests.helpers.schemas import assert_as_documented
 
 NORM = {
@@ -133,3 +136,21 @@ def test_a_faulty_trace_is_refused_with_its_fault(tmp_path, content, message):
     assert events.is_trace(path)
     with pytest.raises(InputError, match=message):
         read_trace(path)
+
+
+@pytest.mark.slow
+@pytest.mark.django_db(transaction=True)
+def test_measure_needs_no_server_token_or_worker(command, tmp_path, monkeypatch):
+    copy_contract(tmp_path / "contracts")
+    load = partial(load_contracts, tmp_path / "contracts")
+    monkeypatch.setattr("kernelproof.management.commands.model.load_contracts", load)
+    monkeypatch.setattr("mirror.contracts.load_contracts", lambda _: load())
+    monkeypatch.delenv("KERNELPROOF_TOKEN", raising=False)
+    path = tmp_path / "trace.json"
+    path.write_text(json.dumps([event("cpu_op", "aten::rms_norm", 0, 9, **NORM)]))
+    plan = command("model", path, "--measure")
+    assert (plan["isTracedDevice"], plan["hardware"]["modes"]) == (True, ["eager"])
+    # On a busy machine, the time may be too noisy to rank.
+    assert {(run.implementation.slug, run.status) for run in Run.objects.all()} == {
+        ("rmsnorm-pytorch", "passed")
+    }
