@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx
 from django.core.wsgi import get_wsgi_application
+from msgspec import structs
 
 from catalog.contracts import StoredContract, stored_contracts
 from catalog.models import Implementation
@@ -75,4 +76,5 @@ def _folder(contract: StoredContract, saved: Path) -> ContractFolder:
         raise InputError(contract.operation.why_no_problem())
     kernels = Implementation.objects.filter(digest__in=[a.digest for a in contract.adapters])
     entrants = [entrant_of(kernel, contract.adapter_of(kernel)) for kernel in kernels]
-    return ContractFolder(saved / contract.name, contract, problem.for_runner(), entrants)
+    forward = structs.replace(contract, training=None)
+    return ContractFolder(saved / contract.name, forward, problem.for_runner(), entrants)
