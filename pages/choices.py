@@ -14,15 +14,23 @@ from api.common.scope import names_of_card
 from api.contracts.listing import MOST_MEASURED
 from api.contracts.schema import SettingQuery
 from api.http.queries import parameters
+from catalog.models import Hardware
 from runner.spec import MODES, PASSES, Json
+from search.query import Query, SearchFilter
 
 # These pages act on the choice, or lie between two that do. On lists, `hardware` is a filter.
 CARRYING_PATH = re.compile(
     r"/(contracts|models|method|search)?|/(contracts|models|implementations|runs)/[^/]+"
     r"|/implementations/[^/]+/edge-cases/[^/]+"
 )
+
+
+def _card_named(name: str) -> list[Hardware]:
+    return names_of_card(name) or names_of_card(f"NVIDIA {name}")
+
+
 IS_VALID: dict[str, Callable[[str], object]] = {
-    "hardware": lambda name: names_of_card(name) or names_of_card(f"NVIDIA {name}"),
+    "hardware": _card_named,
     "mode": MODES.__contains__,
     "pass": PASSES.__contains__,
 }
@@ -42,6 +50,14 @@ def setting_of(request: HttpRequest, query: type[SettingQuery] = SettingQuery) -
     """Return the checked query string. Without a mode, a page shows the one with most results."""
     asked = parameters(query, request)
     return asked | {"mode": asked.get("mode") or MOST_MEASURED}
+
+
+def as_query(choice: dict[str, str]) -> Query:
+    """Return the choice as a search would state it."""
+    gpu = _card_named(choice["hardware"])[0].model if "hardware" in choice else None
+    values = {"gpu": gpu, "mode": choice.get("mode")}
+    filters = [SearchFilter(key, value, is_strict=False) for key, value in values.items() if value]
+    return Query(filters=filters, timed_pass="full" if choice.get("pass") == "training" else None)
 
 
 def with_choice(html: str, choice: dict[str, str]) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 KEYS = (
     *("op", "family", "model", "gpu", "arch", "dtype", "shape", "language", "framework"),
@@ -89,6 +89,12 @@ class Query:
     @property
     def wants_least_memory(self) -> bool:
         return LEAST in self.wanted("memory")
+
+    def with_defaults(self, other: "Query") -> "Query":
+        """Add the other's filters and pass, where this one says nothing of them."""
+        added = [one for one in other.filters if not self.on(one.key)]
+        timed_pass = self.timed_pass or other.timed_pass
+        return replace(self, filters=[*self.filters, *added], timed_pass=timed_pass)
 
     def strict(self) -> "Query":
         return Query(filters=[one for one in self.filters if one.is_strict])

@@ -1,5 +1,7 @@
 """Sums up the catalog, as the home page shows it."""
 
+from typing import Any
+
 from django.db.models import Case, Sum, When
 
 from api.common import parts
@@ -17,7 +19,7 @@ from evidence.ranking.records import record_holders
 MAX_LEADERS, MAX_BROKEN_RECORDS, MAX_FAMILIES = 12, 6, 48
 
 
-def catalog_dossier(**setting: str) -> schema.Catalog:
+def catalog_dossier(**setting: Any) -> schema.Catalog:
     # The contracts have their own summary, and their hundreds of cohorts would fill this one.
     others = Cohort.objects.exclude(workload__operation__problem_key__startswith=KEY_PREFIX)
     ours = record_holders(others.filter(profile=Cohort.Profile.OURS))

@@ -1,7 +1,9 @@
 """Builds the answer to a search: how it was read, what matches, and which kernel to use."""
 
 from collections.abc import Collection
+from copy import deepcopy
 from dataclasses import replace
+from functools import reduce
 
 from django.db.models import QuerySet
 from django.http import HttpRequest
@@ -19,6 +21,7 @@ from catalog.db.prepared import prepared
 from catalog.indexes.source import Hit
 from catalog.models import Implementation
 from catalog.skills.weights import stem
+from contests.contract import SLUG_PREFIX
 from evidence.ranking.policy import RANKING_VERSION
 from planning.shipped import models_matching
 from search import grammar
@@ -41,6 +44,7 @@ from search.resolving import Survey
 from search.skills import matching
 
 MAX_SKILLS = 5
+IN_A_GRAPH = Query(filters=[SearchFilter("mode", "graph", is_strict=False)])
 
 
 def search_dossier(
@@ -176,7 +180,28 @@ def _reading(reading: ReadQuery) -> schema.Reading:
     }
 
 
-def search_answer(request: HttpRequest) -> schema.Search:
+def search_answer(request: HttpRequest, chosen: Query | None = None) -> schema.Search:
+    """Fill in what the text leaves open about a contract, where that leads to a kernel.
+
+    First comes the GPU, mode and pass that a reader has `chosen` on another page. Then comes
+    `graph` mode, in which alone most cases are timed.
+    """
     asked = parameters(SearchQuery, request)
     text = asked.pop("q")
-    return search_dossier(text, grammar.parse(text), api_url(request), **asked)
+
+    def answer(query: Query) -> schema.Search:
+        return search_dossier(text, query, api_url(request), **asked)
+
+    usual = answer(grammar.parse(text))
+    if not any(match["slug"].startswith(SLUG_PREFIX) for match in usual["matches"]):
+        return usual
+    attempts = [[chosen], [chosen, IN_A_GRAPH]] if chosen else []
+    attempts += [] if usual["bestEligible"] else [[IN_A_GRAPH]]
+    tried = [grammar.parse(text)]
+    for defaults in attempts:
+        if (query := reduce(Query.with_defaults, defaults, tried[0])) not in tried:
+            tried.append(query)
+            # Reading a query changes it.
+            if (found := answer(deepcopy(query)))["bestEligible"]:
+                return found
+    return usual

@@ -3,6 +3,7 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from api.contracts.schema import ListQuery
 from api.hardware.dossier import hardware_dossier, hardware_listing
 from api.http.queries import PagedQuery, parameters, site_url
 from api.implementations.listing import implementation_listing
@@ -16,7 +17,7 @@ from api.records.dossier import record_listing
 from api.records.schema import RecordsQuery
 from api.search.dossier import search_answer
 from api.sources.dossier import source_listing
-from pages.choices import setting_of
+from pages.choices import as_query, choice_of, setting_of
 from pages.links import json_of
 from pages.rendering import Context, page
 
@@ -30,13 +31,14 @@ EXAMPLE_SEARCHES = (
 
 @page("", "home.html", cached=True)
 def home(request: HttpRequest) -> Context:
-    catalog = catalog_dossier(**setting_of(request))
+    catalog = catalog_dossier(**setting_of(request, ListQuery))
     return {**catalog, "examples": EXAMPLE_SEARCHES, "json_url": json_of("/catalog")}
 
 
 @page("search", "search.html", cached=True)
 def search(request: HttpRequest) -> Context:
-    return {**search_answer(request), "examples": EXAMPLE_SEARCHES}
+    chosen = as_query(choice) if (choice := choice_of(request)) else None
+    return {**search_answer(request, chosen), "examples": EXAMPLE_SEARCHES}
 
 
 @page("operations", "operations.html", cached=True)

@@ -94,6 +94,19 @@ def test_a_phone_narrows_a_grid_and_sees_each_name_beside_its_time(site, browser
     expect(page.locator(".times .winner")).to_have_count(10)
 
 
+def test_a_chosen_pass_outlasts_a_contract_that_lacks_it(site, browser):
+    page = browser.new_page(viewport=PHONE, java_script_enabled=False)
+    page.goto(f"{site.url}/contracts/rmsnorm")
+    page.get_by_role("link", name="training", exact=True).click()
+    page.get_by_role("link", name="Models", exact=True).click()
+    page.get_by_role("link", name="Llama-3.1-8B").first.click()
+    page.locator('main a[href^="/contracts/top-p-sampling"]').first.click()
+    expect(page.get_by_role("heading", name="Top-p sampling", level=1)).to_be_visible()
+    page.get_by_role("link", name="kernelproof", exact=True).click()
+    page.get_by_role("link", name=re.compile("^LayerNorm")).click()
+    expect(chosen(page, "Pass")).to_have_text("training")
+
+
 def test_a_chosen_gpu_and_mode_follow_the_reader(site, browser):
     page = browser.new_page(viewport=DESKTOP, java_script_enabled=False)
     page.goto(f"{site.url}/contracts")

@@ -6,7 +6,7 @@ from catalog.db import prepared
 from catalog.models import Operation, Workload
 from evidence.refresh import refresh
 from mirror.contracts import load_contracts
-from tests.helpers.contracts import load_rmsnorm
+from tests.helpers.contracts import SMALL, load_rmsnorm, made_up, write_results
 from tests.helpers.exports import Export, digest_of, id_of
 from tests.helpers.upstreams import MIT, write_files
 from tests.mirror.test_import_liger import csv_text
@@ -241,6 +241,18 @@ def test_a_contract_answers_first_in_one_mode_with_its_librarys_install_line(con
     assert search("rmsnorm eager")["bestEligible"] is None
     (own,) = search("rmsnorm-kernelproof")["implementations"]
     assert " && kernelproof vendor rmsnorm-kernelproof " in own["command"]
+
+
+def test_a_case_that_is_timed_only_in_a_graph_is_found_without_asking_for_that(
+    contract, search, client
+):
+    write_results(contract, [made_up(contract, "liger", SMALL | {"hidden": 5120}, 7000, "graph")])
+    load_contracts(contract.path.parent)
+    assert search("rmsnorm hidden 5120")["cohort"]["mode"] == "graph"
+    assert search("rmsnorm hidden 5120 mode:device")["bestEligible"] is None
+    for text, shown in {"": "graph", " mode:device": "device"}.items():
+        page = client.get("/search", {"q": f"rmsnorm hidden 4096{text}", "mode": "graph"}).text
+        assert f"Times are in the <code>{shown}</code> mode" in page
 
 
 def test_a_contract_yields_where_it_has_no_such_case(contract, search):
