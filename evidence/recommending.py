@@ -92,12 +92,15 @@ class Recommendation(Generic[Rival]):
 
     @property
     def warnings(self) -> list[str]:
+        return self.warnings_or("It does not pass the filters.")
+
+    def warnings_or(self, other_reason: str) -> list[str]:
         """Name the fastest kernel that was passed over, and say why."""
         if not self.passed_over:
             return []
         faster = self.passed_over[0]
         gain = f"{self.best.time / faster.time:,.2f} times as fast" if faster.time else "faster"
-        why = self.why_passed_over(faster) or "It does not pass the filters."
+        why = self.why_passed_over(faster) or other_reason
         return [f"{faster.name} is {gain} on this case, but does not qualify. {why}"]
 
     def why_passed_over(self, faster: Rival) -> str:

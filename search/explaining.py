@@ -99,6 +99,9 @@ def hints_for(
         hints.append(_why_none_fits(reading, matches[0]))
     elif reading.unknown_words and not (kin and reading.terms):
         hints.append(f"Nothing here is called {_quoted(reading.unknown_words)}.")
+    is_forward_contract = kin and is_contract(kin[0].operation) and not query.timed_pass
+    if is_forward_contract and query.on("memory") and "backward" in kin[0].weights:
+        hints.append("This is the forward pass alone. Add `training` for forward and backward.")
     if kin and not reading.operations:
         first, chosen = fitting[0].profile, kin[0]
         if chosen.kin != first.kin and not is_contract(chosen.operation):

@@ -78,6 +78,7 @@ PHRASES: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"\b(memory|compute)[ -](bound|bandwidth)\b": r"\2",
     r"\b(most|more) (accurate|precise)\b": "accuracy",
     r"\bstate[ -]of[ -]the[ -]art\b": "best",
+    r"\bfine[ -]?tun(e|ing)\b": "training",
     r"(?<!\S)rocm(?!\S)": "amd",
     r"(?<!\S)(cpu|tpu|npu)s\b": r"\1",
     r"\bapple (silicon|m\d)\b": "apple",

@@ -72,7 +72,7 @@ class Survey:
     """The cases of some operations, as a query sees them."""
 
     def __init__(self, profiles: list[OperationProfile], criteria: Criteria) -> None:
-        self._criteria = criteria
+        self._criteria, self.query = criteria, criteria.query
         self._cases: dict[int, list[TimedCase]] = {}
         self._tallies: dict[int, runs.Tally] = defaultdict(runs.Tally)
         self._runs: dict[int, Run] = {}
@@ -133,7 +133,7 @@ class Survey:
         """Return the kernel to ship for each case that has one, among those that fit the query."""
         offers = self._offers(cases, MAX_TIED, "deployable")
         each: Iterable[Recommendation[CaseOffer] | None] = map(recommend, offers)
-        if self._criteria.query.wants_least_memory:
+        if self.query.wants_least_memory:
             self._loaded([*chain(*offers)])
             each = (
                 recommend_leanest(own, lambda o: o.run.peak_memory_bytes or 0) for own in offers
@@ -163,7 +163,7 @@ class Survey:
         among = condition, permissive
         rows = defaultdict(list)
         if whole := [case.cohort.pk for case in cases if case.position is None]:
-            is_by_memory = self._criteria.query.wants_least_memory
+            is_by_memory = self.query.wants_least_memory
             found = runs.fastest(whole, *among, count, kind=kind, is_by_memory=is_by_memory)
             for cohort_id, *row in found:
                 rows[cohort_id].append(row)

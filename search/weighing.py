@@ -10,7 +10,7 @@ from catalog.hardware import card_of
 from evidence.models import Cohort, Run
 from evidence.ranking.records import holders_in_brief
 from evidence.recommending import Recommendation, compare
-from evidence.units import NANOSECONDS_PER, format_duration, plural
+from evidence.units import NANOSECONDS_PER, format_duration, format_peak_memory, plural
 from search.cases import TimedCase
 from search.resolving import CaseOffer, Survey
 
@@ -36,12 +36,20 @@ def weigh(offers: list[CaseOffer], survey: Survey, cases: list[TimedCase]) -> li
         elsewhere = [(c, leaders[c.cohort.pk]) for c in twins[offer.case] if c.cohort.pk in leaders]
         own = offer.kernel_id, offer.case.cohort.mode, offer.case.is_training
         warnings = [
-            *compared.warnings,
+            *_passed_over(compared, survey),
             *_far_behind(offer, elsewhere),
             *_failed([status for *subject, status in failures if tuple(subject) == own]),
         ]
         weighed.append(Weighed(compared, warnings))
     return weighed
+
+
+def _passed_over(compared: Recommendation[CaseOffer], survey: Survey) -> list[str]:
+    if survey.query.on("memory") and compared.passed_over:
+        own, faster = (one.run.peak_memory_bytes for one in (compared.best, compared.passed_over[0]))
+        if own is not None and faster is not None and faster > own:
+            return compared.warnings_or(f"It holds {format_peak_memory(faster)}.")
+    return compared.warnings
 
 
 @prepared

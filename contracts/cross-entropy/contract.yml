@@ -2,9 +2,8 @@ format: kernelproof-contract
 version: 1
 title: Cross-entropy
 description: >-
-  Each token's negative log-likelihood under its logits. It is the forward pass only. Every label is
-  a token of the vocabulary, and none is ignored. Logits other than the label's may be minus
-  infinity.
+  Each token's negative log-likelihood under its logits. Every label is a token of the vocabulary,
+  and none is ignored. Logits other than the label's may be minus infinity.
 axes:
   tokens: Rows.
   vocab: Elements in a row.

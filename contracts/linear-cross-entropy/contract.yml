@@ -9,6 +9,7 @@ axes:
   tokens: Rows. About a tenth are ignored.
   hidden: Elements in a row of `x`.
   vocab: Tokens of the vocabulary.
+kind: Sampling and losses
 inputs:
   x: {shape: [tokens, hidden]}
   weight: {shape: [vocab, hidden], static: true}
@@ -55,7 +56,7 @@ adapters:
     calls: fla.modules.fused_linear_cross_entropy.fused_linear_cross_entropy_loss
   cut_cross_entropy:
     library: cut-cross-entropy
-    title: Cut Cross-Entropy
+    title: Cut Cross-Entropy linear_cross_entropy
     calls: cut_cross_entropy.linear_cross_entropy
     supports: dtype != 'fp32'
   quack:

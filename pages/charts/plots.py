@@ -83,6 +83,7 @@ def memory_plot(kernels: list[Json]) -> Json:
     labels = {peak: format_peak_memory(peak) for peak in peaks}
     series = [*([point(one)] for one in kernels), front]
     plot = _plot("Time against memory", series, "ns", across, labels, is_stepped=True)
+    plot["is_logarithmic"] |= across.is_logarithmic
     *dots, line = plot["series"]
     for drawn, one in zip(dots, kernels, strict=True):
         drawn["style"] = one["style"] + " beaten" * (not one["is_unbeaten"])

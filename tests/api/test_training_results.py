@@ -123,12 +123,15 @@ def test_search_answers_in_the_pass_and_the_memory_asked_for(
     answer = get(f"search?q=linear cross entropy {words}")
     picks = (answer[key]["implementation"]["slug"] for key in ("bestEligible", "bestDeployable"))
     assert (answer["cohort"]["pass"], *short(picks)) == (stated_pass, best, shipped)
+    if "GB" in words:
+        assert answer["bestEligible"]["warnings"][0].endswith("It holds 3.00 GiB.")
 
 
 def test_a_forward_search_never_takes_a_training_time_and_says_what_is_too_large(loaded, get):
     answer = get("search?q=linear cross entropy tokens=16384")
     assert answer["bestEligible"] is None
     assert [row["primary"]["value"] for row in answer["nearest"]["cases"]] == [8e6]
+    assert "Add `training`" in get("search?q=linear cross entropy least memory")["hints"][0]
     answer = get("search?q=linear cross entropy training under 500 MB")
     assert answer["bestEligible"] is None
     assert "Its peak memory is 3.00 GiB" in answer["excluded"][0]["reasons"][0]["reason"]
