@@ -46,7 +46,9 @@ def weigh(offers: list[CaseOffer], survey: Survey, cases: list[TimedCase]) -> li
 
 def _passed_over(compared: Recommendation[CaseOffer], survey: Survey) -> list[str]:
     if survey.query.on("memory") and compared.passed_over:
-        own, faster = (one.run.peak_memory_bytes for one in (compared.best, compared.passed_over[0]))
+        own, faster = (
+            one.run.peak_memory_bytes for one in (compared.best, compared.passed_over[0])
+        )
         if own is not None and faster is not None and faster > own:
             return compared.warnings_or(f"It holds {format_peak_memory(faster)}.")
     return compared.warnings

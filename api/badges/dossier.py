@@ -4,6 +4,7 @@ from django.db.models import Exists, OuterRef
 
 from api.badges.schema import Badge
 from api.common.scope import quantity_of, ranked_cohorts
+from catalog.contracts import pass_of_workload
 from catalog.models import Implementation
 from evidence.models import CPU_VENDOR, Cohort, Run, Standing
 from evidence.ranking.best_run import best_places
@@ -35,6 +36,8 @@ def _ranked(run: Run) -> Badge:
     place = f"{'tied ' * is_tied}#{standing.rank} of {cohort.size:,}"
     if quantity_of(cohort) == "memory":
         place += " in memory"
+    if pass_of_workload(cohort.workload.manifest) == "training":
+        place += " in training"
     device = cohort.hardware.model.removeprefix("NVIDIA ").removeprefix("AMD ")
     device = "a CPU" if cohort.hardware.vendor == CPU_VENDOR else device[:MAX_DEVICE_CHARACTERS]
     message = f"{place} on {device} · {standing.level}"
