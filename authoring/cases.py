@@ -7,11 +7,13 @@ from authoring.problem_copy import fetch_problem
 from contests import bench
 from contests.contract import SLUG_PREFIX, case_text, read_case
 from contests.folders import is_contract_folder, read_folder, shipped_folder, shipped_names
+from contests.limits import usual_cases
 from kernelproof.client.api import Api
 from mirror.readers import kernelbench
 from runner.dtypes import dtype_named
 from runner.errors import InputError
-from runner.spec import Json, Pass, Problem
+from runner.options import DECLARATION, options_of, within_options
+from runner.spec import Json, Kernel, Pass, Problem, Rival
 
 
 def in_pass(problem: Problem, pass_name: Pass, origin: Path | Api | None = None) -> Problem:
@@ -27,13 +29,34 @@ def in_pass(problem: Problem, pass_name: Pass, origin: Path | Api | None = None)
     return fetch_problem(origin, SLUG_PREFIX + problem.name, pass_name).problem
 
 
-def with_cases(
-    problem: Problem, texts: list[str] | None, origin: Path | Api | None = None
+def cases_for(
+    kernel: Kernel,
+    problem: Problem,
+    texts: list[str] | None,
+    origin: Path | Api | None,
+    device_kind: str,
 ) -> Problem:
-    """A contract takes any shape, and one file any sizes. Other problems only have their own.
+    """Return the problem with the cases that are asked for, or else those to time on this device.
 
     `origin` is the folder or the server that the problem may have come from.
     """
+    problem = with_cases(problem, texts, origin)
+    if problem.format != "contract":
+        return problem
+    takes = within_options(Rival("", kernel), problem).supports
+    if texts and (refused := [one for one in problem.benchmarks if not takes(one.args)]):
+        raise InputError(
+            f"The case {case_text(refused[0].args)} sets an option that the kernel's file does not "
+            f"list in {DECLARATION}. The contract has: {', '.join(options_of(problem))}."
+        )
+    cases = [one.args for one in problem.benchmarks] if texts else usual_cases(problem, device_kind)
+    return bench.with_cases(problem, [*filter(takes, cases)])
+
+
+def with_cases(
+    problem: Problem, texts: list[str] | None, origin: Path | Api | None = None
+) -> Problem:
+    """A contract takes any shape, and one file any sizes. Other problems only have their own."""
     if not texts:
         return problem
     wishes = [read_case(text) for text in texts]

@@ -9,22 +9,26 @@ from typing import Literal, cast
 import msgspec
 from django.conf import settings
 
-from authoring.cases import in_pass, with_cases
+from authoring.cases import cases_for, in_pass
 from authoring.edge_report import edge_lines, edge_rows, failure_among
 from authoring.folder_warnings import warnings_of
 from authoring.problem_copy import fetch_problem
 from authoring.profile_report import profile_lines
 from authoring.reports import failure_message, is_inconclusive, result_lines, trial_lines
+from authoring.rivals import standing_by_case, standing_lines
 from authoring.standing import standing_line, standing_of
-from contests.bench import edge_problems
+from contests.bench import Entrant, plan_bench, try_edge_cases
+from contests.folders import shipped_folder, shipped_names
+from contests.runners import Runners
 from evidence.measuring.measure_jobs import local_device, make_runner, run_options
 from kernelproof.client.api import Api
 from mirror.readers.kernel_folder import MANIFEST_NAME, read_folder
 from mirror.readers.kernel_manifest import KernelFolder
+from runner.client import Runner
 from runner.errors import InputError
-from runner.result import Result
+from runner.result import Device, Result
 from runner.shell import shell_command
-from runner.spec import Json, Mode, Pass, Problem, Rival
+from runner.spec import Json, Mode, Pass, Problem
 from runner.trial import Profiled, Trial
 
 # The last two are named after their flags.
@@ -59,27 +63,23 @@ def check_folder(path: Path, options: CheckOptions, on_step: Callable[[str], Non
         api = stack.enter_context(Api(options.api_url)) if options.api_url is not None else None
         runner = stack.enter_context(closing(make_runner(stays_warm=options.depth != "full")))
         whole = in_pass(problem_of(folder, api), options.pass_name, api)
-        problem = with_cases(whole, options.cases, api)
+        problem = cases_for(folder.kernel, whole, options.cases, api, options.device_kind)
         device = local_device(runner, options.device_kind)
         command = _command(folder, options, api)
         outcome: Result | Trial
         if options.depth == "full":
-            outcome = result = runner.measure(
+            result = runner.measure(
                 folder.kernel, problem, device, on_step, command=command, mode=options.mode
             )
-            edges = []
-            if problem.format == "contract" and result["status"] == "passed":
-                cases = [case.args for case in problem.benchmarks]
-                wanted = [
-                    (Rival("", folder.kernel), one, False) for one in edge_problems(whole, cases)
-                ]
-                for report in runner.try_edge_cases(wanted, device, on_step):
-                    edges += edge_rows(folder.manifest.name, None, report)
-            if failure := failure_among(edges):
-                outcome = result = cast(Result, result | failure | {"score": None, "cases": []})
-            found = _measured(result, folder, api)
-            found.document |= {"edgeCases": edges} if problem.format == "contract" else {}
-            found.lines += edge_lines(edges)
+            if problem.format == "contract":
+                adapters = []
+                if problem.name in shipped_names():
+                    adapters = shipped_folder(problem.name).in_pass(options.pass_name).entrants
+                entrant = Entrant(folder.manifest.name, folder.kernel)
+                found = judge_for_contract(result, entrant, whole, adapters, api, runner, on_step)
+            else:
+                found = _measured(result, folder, api)
+            outcome = cast(Result, found.document)
         else:
             outcome = runner.check_quickly(
                 folder.kernel,
@@ -99,6 +99,45 @@ def check_folder(path: Path, options: CheckOptions, on_step: Callable[[str], Non
     found.document["warnings"] = warnings_of(folder, outcome)
     found.lines += [f"Warning: {warning}" for warning in found.document["warnings"]]
     return found
+
+
+def judge_for_contract(
+    result: Result,
+    entrant: Entrant,
+    problem: Problem,
+    adapters: list[Entrant],
+    api: Api | None,
+    runners: Runners,
+    on_step: Callable[[str], None],
+) -> CheckReport:
+    """Go on from a contract's timed cases to its edge cases, and then to the rivals."""
+    cases = [timed["args"] for timed in result["cases"] if result["status"] == "passed"]
+    (edges,) = edge_rows_of([entrant], problem, cases, runners, result["device"], on_step)
+    if failure := failure_among(edges):
+        result = cast(Result, result | failure | {"score": None, "cases": []})
+    lines, standing = result_lines(result, is_contracts=True), None
+    if result["score"]:
+        places = standing_by_case(result, problem, adapters, api, runners, on_step)
+        lines += standing_lines(places, has_server=api is not None)
+        standing = {"place": None, "reason": "A contract ranks each case apart.", "cases": places}
+    added = {"inconclusive": is_inconclusive(result), "standing": standing, "edgeCases": edges}
+    return CheckReport({**result, **added}, [*lines, *edge_lines(edges)], None)
+
+
+def edge_rows_of(
+    entrants: list[Entrant],
+    problem: Problem,
+    cases: list[Json],
+    runner: Runner,
+    device: Device,
+    on_step: Callable[[str], None],
+) -> list[list[Json]]:
+    """Try each kernel on a contract's edge cases, in the dtypes of these cases."""
+    plans = [plan_bench(problem, cases, [one], runner.machine, device) for one in entrants]
+    return [
+        [row for one, report in tried for row in edge_rows(one.name, one.library, report)]
+        for tried in try_edge_cases(plans, runner, device, on_step)
+    ]
 
 
 def _command(folder: KernelFolder, options: CheckOptions, api: Api | None) -> str:

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Literal, TypedDict
 
 from authoring.baseline import read_baseline
-from authoring.cases import in_pass, with_cases
-from authoring.checking import problem_of
+from authoring.cases import cases_for, in_pass
+from authoring.checking import edge_rows_of, problem_of
+from authoring.edge_report import failure_among
 from authoring.reports import failure_message
 from contests.bench import Entrant
 from contests.contract import read_case
@@ -85,12 +86,13 @@ def compare_folder(
     adapter = None
     if is_contract_folder(path) or path.match("adapters/*.py"):
         path, adapter, problem = _read_adapter(path, cases or [], pass_name)
-        kernel = adapter.kernel
+        kernel, whole = adapter.kernel, problem
     else:
         folder = folders.read_folder(path)
         with nullcontext() if api_url is None else Api(api_url) as api:
             whole = in_pass(problem_of(folder, api), pass_name, api)
-            kernel, problem = folder.kernel, with_cases(whole, cases, api)
+            kernel = folder.kernel
+            problem = cases_for(kernel, whole, cases, api, device_kind)
     pairs: dict[tuple[str, int], list[Pair]] = {}
     compared: dict[tuple[str, int], ComparedCase] = {}
     with read_baseline(path, baseline, adapter) as earlier, closing(make_runner()) as runner:
@@ -113,6 +115,15 @@ def compare_folder(
                 break
             again = [case for case in problem.benchmarks if _text(case.args) in noisy]
             problem = replace(problem, benchmarks=again)
+        if problem.format == "contract":
+            both = [Entrant(one.name, one.kernel, adapter and adapter.adapter) for one in rivals]
+            passed = [one["case"] for one in compared.values() if one["outcome"] != "failed"]
+            old, new = edge_rows_of(both, whole, passed, runner, device, on_step)
+            # A fault that the baseline has too is no regression.
+            known = {row["name"] for row in old if failure_among([row])}
+            if failure := failure_among(row for row in new if row["name"] not in known):
+                for one in compared.values():
+                    one |= {"outcome": "failed", "reason": failure["reason"]}
     return GateComparison(
         passed=bool(compared) and all(one["outcome"] in PASSING for one in compared.values()),
         baseline=baseline,

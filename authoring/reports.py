@@ -1,6 +1,7 @@
 """Formats a result or a library's checklists for the terminal."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 from authoring.diagnosis_report import diagnosis_lines
 from authoring.tables import aligned
@@ -27,7 +28,8 @@ def is_inconclusive(result: Result) -> bool:
     return is_flagged or is_too_noisy(score["valueNs"], score["lowNs"], score["highNs"])
 
 
-def result_lines(result: Result) -> list[str]:
+def result_lines(result: Result, *, is_contracts: bool = False) -> list[str]:
+    """A contract has no score, and its reference is written to be exact and not to be fast."""
     status = "passed but inconclusive" if is_inconclusive(result) else result["status"]
     lines = [f"{status} on {result['device']['name']}, in {result['wallSeconds']:.1f} s"]
     if (score := result["score"]) is None:
@@ -35,7 +37,10 @@ def result_lines(result: Result) -> list[str]:
     labels = [case_label(case["args"]) for case in result["cases"]]
     width = max(len("case"), *map(len, labels))
     columns = ("time", "±", "eager", "GB/s", "TFLOP/s", "of limit", "speed-up", "memory")
-    lines.append(f"{'case':{width}}" + "".join(f"{column:>13}" for column in columns))
+    shown = [column != "speed-up" or not is_contracts for column in columns]
+    lines.append(
+        f"{'case':{width}}" + "".join(f"{column:>13}" for column in compress(columns, shown))
+    )
     for label, case in zip(labels, result["cases"], strict=True):
         cells = (
             format_duration(case["medianNs"]),
@@ -47,14 +52,14 @@ def result_lines(result: Result) -> list[str]:
             f"{case['speedup']:.2f}×",
             "-" if (peak := case.get("peakBytes")) is None else format_peak_memory(peak),
         )
-        lines.append(f"{label:{width}}" + "".join(f"{cell:>13}" for cell in cells))
-    lines.append(
+        lines.append(f"{label:{width}}" + "".join(f"{cell:>13}" for cell in compress(cells, shown)))
+    scored = (
         f"Score ({SCORES[result['problem']['rankingBy']]}): {format_duration(score['valueNs'])}. "
         f"Precision: {result['protocol']['precision']}. "
-        f"Mode: {result['protocol'].get('mode', 'device')}."
-        + " Forward and backward."
-        * (pass_of(result["protocol"]) == "training")
     )
+    mode = f"Mode: {result['protocol'].get('mode', 'device')}."
+    training = " Forward and backward." * (pass_of(result["protocol"]) == "training")
+    lines.append(scored * (not is_contracts) + mode + training)
     witness = result.get("witness")
     if witness and not witness["witnessed"] and result["device"]["kind"] != "cpu":
         lines.append(f"Not witnessed: {witness['reason']}")

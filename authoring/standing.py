@@ -1,7 +1,6 @@
 """Asks a server where a time that was measured here would rank."""
 
 from authoring.reports import is_inconclusive
-from contests.contract import SLUG_PREFIX
 from evidence.units import format_duration
 from kernelproof.client.api import Api
 from kernelproof.client.copies import JsonPart
@@ -33,10 +32,6 @@ def standing_of(api: Api, folder: KernelFolder, result: Result) -> CatalogStandi
     operation = folder.manifest.problem.operation
     if operation is None:
         return CatalogStanding(None, f"{MANIFEST_NAME} names no catalog's `problem.operation`.")
-    if operation.startswith(SLUG_PREFIX):
-        return CatalogStanding(
-            None, "A contract ranks each case apart, which `bench --kernel` shows."
-        )
     if is_inconclusive(result):
         return CatalogStanding(None, "An inconclusive run is kept out of the ranks.")
     if result["flags"]:

@@ -9,12 +9,9 @@ import msgspec
 from authoring.problem_copy import fetch_problem
 from catalog.identity import slug_of
 from catalog.licenses import spdx_expression, standard_text
-from contests.contract import BASELINE_LIBRARY, SLUG_PREFIX, Contract
-from contests.folders import ADAPTER_ENTRY, ContractFolder, shipped_folder, shipped_names
 from kernelproof.client import vendoring
 from kernelproof.client.api import Api, Refusal
 from kernelproof.client.copies import Dossier, JsonPart, usage_warnings
-from kernelproof.client.errors import KernelproofError
 from mirror.readers import kernel_folder as folders
 from mirror.readers.kernel_manifest import Ancestor, EntrySection, Manifest, ProblemSection
 from runner.dtypes import CASE_DTYPES
@@ -57,20 +54,6 @@ class _Support(JsonPart):
     dtypes: list[str]
 
 
-class _Library(JsonPart):
-    name: str
-
-
-class _ContractKernel(JsonPart):
-    slug: str
-    library: _Library | None
-    source: str | None
-
-
-class _ContractDossier(JsonPart):
-    kernels: list[_ContractKernel]
-
-
 class _Dossier(Dossier):
     interface: _Interface
     support: _Support
@@ -90,55 +73,6 @@ def from_scaffold(folder: Path, language: str) -> Draft:
     )
     files["LICENSE"] = LICENSE_TEXT
     return Draft(manifest, files | _in_problem_folder(scaffold(PROBLEM_FOLDER)))
-
-
-def from_contract(folder: Path, name: str, api_url: str) -> Draft:
-    """Start from the contract's adapter for plain PyTorch, which passes every case as it is."""
-    if name not in shipped_names():
-        with Api(api_url) as api:
-            slug = _first_adapter(api, name)
-            return from_catalog(folder, api, slug, accept_unknown_license=False)
-    shipped = shipped_folder(name)
-    manifest = Manifest(
-        name=slug_of(folder.resolve().name),
-        language=LANGUAGES["torch"],
-        license=SCAFFOLD_LICENSE,
-        files=["kernel.py"],
-        entry=EntrySection(path="kernel.py", symbol=ADAPTER_ENTRY.symbol),
-        dtypes=shipped.contract.dtypes,
-        problem=ProblemSection(operation=SLUG_PREFIX + name),
-    )
-    return Draft(manifest, {"kernel.py": baseline_source(shipped), "LICENSE": LICENSE_TEXT})
-
-
-def _first_adapter(api: Api, name: str) -> str:
-    """Return the slug of an imported contract's PyTorch adapter, or else of any that is served."""
-    try:
-        kernels = api.get_json(_ContractDossier, "contracts", name).kernels
-    except KernelproofError as error:
-        ours = ", ".join(shipped_names())
-        raise InputError(f"{name!r} is none of our contracts ({ours}). {error}") from None
-    libraries = {one.slug: one.library.name for one in kernels if one.library and one.source}
-    if not libraries:
-        raise InputError(f"The server has no adapter of {name} to start from.")
-    return min(libraries, key=lambda slug: libraries[slug] != BASELINE_LIBRARY)
-
-
-def baseline_source(ours: ContractFolder) -> bytes:
-    """Return the adapter for plain PyTorch, with the signature in a comment."""
-    kernel = next(one.kernel for one in ours.entrants if one.library == BASELINE_LIBRARY)
-    header, _, code = kernel.files[kernel.entry.path].partition(b"\n")
-    return b"\n".join([header, _signature_comment(ours.contract).encode(), code])
-
-
-def _signature_comment(contract: Contract) -> str:
-    lines = [f"{contract.title}. Tensors have the case's dtype, unless another is named."]
-    for verb, arguments in (("Takes", contract.inputs), ("Returns", contract.outputs)):
-        for one in arguments:
-            shape = "a number" if one.shape is None else f"[{', '.join(map(str, one.shape))}]"
-            notes = [one.dtype, "static" * one.static, "may be overwritten" * one.overwritten]
-            lines.append(f"{verb} {one.name}: {', '.join([shape, *filter(None, notes)])}")
-    return "\n".join(f"# {line}" for line in lines)
 
 
 def from_catalog(folder: Path, api: Api, reference: str, *, accept_unknown_license: bool) -> Draft:

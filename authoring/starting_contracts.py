@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 from string import Template
 
-from authoring.starting import baseline_source, scaffold
+from authoring.starting import scaffold
+from authoring.starting_for_contract import baseline_source
 from contests.contract import NAME_PATTERN
 from contests.folders import (
     LIBRARIES_NAME,

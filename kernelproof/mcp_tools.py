@@ -11,8 +11,8 @@ from mcp.types import ToolAnnotations
 from contests.files.text import as_text, split_lines
 from kernelproof.client.api import Api
 from kernelproof.client.errors import KernelproofError
-from kernelproof.client.remote import Trust, given, resolve_request
-from kernelproof.sdk.local import measure
+from kernelproof.client.remote import Device, Trust, given, resolve_request
+from kernelproof.sdk.local import bench, measure
 from runner.errors import InputError
 from runner.spec import Json, Mode
 
@@ -28,11 +28,16 @@ MAX_ROWS, MAX_CASES, MAX_CHARACTERS = 5, 20, 60_000
 ADAPTER_KEYS = ("slug", "library", "calls", "supports", "wins")
 RESULT_KEYS = (
     *("status", "reason", "device", "score", "inconclusive"),
-    *("flags", "warnings", "diagnosis", "log"),
+    *("flags", "warnings", "diagnosis", "log", "standing"),
+)
+TIMED_KEYS = ("args", "medianNs", "lowNs", "highNs", "gbPerSecond", "shareOfLimit")
+BENCH_KEYS = (
+    *("kernel", "library", "case", "status", "reason", "rank", "isTied"),
+    *("medianNs", "gainOverPytorch", "shareOfLimit"),
 )
 CHOICE_KEYS = (
     *("interpretation", "hints", "mode", "operation", "cohort"),
-    *("bestDeployable", "bestVerified", "bestEligible", "nearest", "attributions"),
+    *("bestDeployable", "bestVerified", "bestEligible", "nearest", "toMeasure", "attributions"),
 )
 EVIDENCE_KEYS = (
     *("implementation", "operation", "support", "trust", "bestResultCount"),
@@ -40,7 +45,7 @@ EVIDENCE_KEYS = (
 )
 
 
-def mcp_server(api: Api, *, allow_check: bool = False) -> MCPServer:
+def mcp_server(api: Api, *, allow_check: bool = False, api_url: str | None = None) -> MCPServer:
     server = MCPServer("kernelproof", instructions=INSTRUCTIONS, log_level="WARNING")
     tools = _Tools(api)
     for tool in (tools.search, tools.resolve, tools.source, tools.diff, tools.evidence):
@@ -48,7 +53,9 @@ def mcp_server(api: Api, *, allow_check: bool = False) -> MCPServer:
     for comparing in (tools.contracts, tools.model, tools.compare):
         server.tool(annotations=READS_ONLY)(comparing)
     if allow_check:
-        server.tool(annotations=RUNS_CODE)(check)
+        local = _LocalTools(api_url)
+        for running in (local.check, local.bench):
+            server.tool(annotations=RUNS_CODE)(running)
     return server
 
 
@@ -196,18 +203,65 @@ class _Tools:
         return self._api.post_json(Json, {"runs": runs}, "compare")
 
 
-@_as_tool_error()
-def check(
-    kernel: str,
-    problem: str | None = None,
-    case: dict[str, int | str] | None = None,
-    device: Literal["cuda", "cpu"] = "cuda",
-) -> Json:
-    """Tests and times a kernel on this machine, in a sandbox, and stores nothing. `kernel` is the
-    path of a folder with kernel.yml, or of a file if `problem` is a problem's path. If `status` is
-    not "passed", read `diagnosis`."""
-    result = measure(kernel, problem, cases=[case] if case else [], device=device).document
-    return {**_only(result, *RESULT_KEYS), "cases": _without_samples(result["cases"])}
+class _LocalTools:
+    """These run the agent's code on this machine, in the sandbox, and store nothing."""
+
+    def __init__(self, api_url: str | None) -> None:
+        self._api_url = api_url
+
+    @_as_tool_error()
+    def check(
+        self,
+        kernel: str,
+        problem: str | None = None,
+        case: dict[str, int | str] | None = None,
+        device: Device = "cuda",
+        mode: Mode = "device",
+    ) -> Json:
+        """Tests and times a kernel on this machine. `kernel` is the path of a folder with
+        kernel.yml, or of a file if `problem` is a problem's path. If `status` is not "passed", read
+        `diagnosis`, or for a contract's kernel `edgeCases`, which has those that it is not right
+        on. `standing` says where it would rank: for a contract, on each of its `cases`."""
+        cases = [case] if case else []
+        found = measure(kernel, problem, cases=cases, device=device, mode=mode, api=self._api_url)
+        result = found.document
+        answer = {**_only(result, *RESULT_KEYS), "cases": _without_samples(result["cases"])}
+        if "edgeCases" in result:
+            # A contract's reference is no rival, and `standing` has the gain over PyTorch.
+            answer["cases"] = [_only(one, *TIMED_KEYS) for one in result["cases"]]
+            answer["edgeCases"] = _not_right(result["edgeCases"])
+        return answer
+
+    @_as_tool_error()
+    def bench(
+        self,
+        contract: str,
+        cases: list[dict[str, int | str]],
+        kernels: list[str] | None = None,
+        device: Device = "cuda",
+        mode: Mode = "device",
+    ) -> Json:
+        """Measures a contract's installed libraries and your own `kernels` in turns on this
+        machine, with the edge cases, and ranks them. A kernel is the path of a file that defines
+        `run`, or of a folder. Each of `cases` gives the contract's axes, and perhaps a dtype.
+        `edgeCases` has those that a kernel is not right on. A required one costs it its rank."""
+        if not cases:
+            raise InputError("Give `cases`. The tool `contracts` has each one's `defaultCases`.")
+        rows = bench(contract, kernels=kernels or [], cases=cases, device=device, modes=[mode])
+        absent = {row.kernel: row.reason for row in rows if row.status == "unsupported"}
+        tried = {(row.kernel, row.case["dtype"]): row.edge_cases for row in rows}
+        return {
+            "results": [_only(r.document, *BENCH_KEYS) for r in rows if r.status != "unsupported"],
+            "notMeasured": absent,
+            "edgeCases": _not_right(
+                [{"kernel": k, **vars(one)} for (k, _), own in tried.items() for one in own]
+            ),
+        }
+
+
+def _not_right(edges: list[Json]) -> list[Json]:
+    keys = ("kernel", "name", "required", "outcome", "reason", "case", "passed")
+    return [_only(one, *keys) for one in edges if one["outcome"] != "right"]
 
 
 def _without_samples(cases: list[Json]) -> list[Json]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
-from catalog.contracts import contracts_among, is_contract
+from catalog.contracts import StoredContract, contracts_among, is_contract
 from catalog.db.prepared import prepared
 from catalog.indexes.axes import find_axis
 from evidence.models import ReportedTable
@@ -49,8 +49,10 @@ def reported_case(reading: ReadQuery, criteria: Criteria) -> ReportedCase | None
     asked = next((FORMATS[one] for one in FORMATS if one in query.wanted("dtype")), PLAIN_FORMAT)
     if asked == "fp8" and "block" in reading.required_terms:
         asked, reading = "fp8_block", _without_term(reading, "block")
-    for times, number_format in _in_format(_claimed(reading), asked, reading):
-        sizes = _sizes(times, query)
+    for times, number_format in _in_format(
+        [*map(ReportedTimes, named_contracts(reading))], asked, reading
+    ):
+        sizes = sizes_for(times.contract, query)
         for card in cards:
             goals = _goals(times, card, number_format, sizes)
             if case := times.nearest_case(card, goals, number_format):
@@ -85,8 +87,8 @@ def _without_term(reading: ReadQuery, term: str) -> ReadQuery:
     )
 
 
-def _claimed(reading: ReadQuery) -> list[ReportedTimes]:
-    """Return the times of each contract that the words name, the likeliest first."""
+def named_contracts(reading: ReadQuery) -> list[StoredContract]:
+    """Return each contract that the words name, the likeliest first."""
     # The search's own matches will not do: its GPU and dtype drop what we never measured so.
     filters = [one for one in reading.query.filters if one.key in OPERATION_KEYS]
     plain = replace(reading, query=replace(reading.query, filters=filters, sizes=[]))
@@ -97,7 +99,7 @@ def _claimed(reading: ReadQuery) -> list[ReportedTimes]:
         if reading.operations or is_named_by(match, reading)
     ]
     contracts = contracts_among(ids)
-    return [ReportedTimes(contracts[pk]) for pk in ids if pk in contracts]
+    return [contracts[pk] for pk in ids if pk in contracts]
 
 
 def _in_format(
@@ -111,12 +113,12 @@ def _in_format(
     return exact or [(times, asked) for times, name in own if name == PLAIN_FORMAT]
 
 
-def _sizes(times: ReportedTimes, query: Query) -> list[SizeRange]:
+def sizes_for(contract: StoredContract, query: Query) -> list[SizeRange]:
     """Return the sizes asked for, under the contract's names for their axes where it has them."""
-    axes = [axis.name for axis in times.contract.axes]
+    axes = [axis.name for axis in contract.axes]
     sizes = [replace(s, axis=s.axis and (find_axis(s.axis, axes) or s.axis)) for s in query.sizes]
     layouts: list[Sequence[str | int]] = [
-        *(tensor.shape or [] for tensor in times.contract.inputs),
+        *(tensor.shape or [] for tensor in contract.inputs),
         axes,
     ]
     for shape in map(dimensions, query.wanted("shape")):

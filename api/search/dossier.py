@@ -13,10 +13,12 @@ from api.common import parts
 from api.http.cursors import slice_of
 from api.http.queries import api_url, parameters
 from api.search import rows, schema
+from api.search.measuring import measuring_offer
 from api.search.reported import reported_answer
 from api.search.resolution import UNRESOLVED, resolution
 from api.search.schema import SearchQuery
 from api.skills.listing import skill_rows
+from catalog.contracts import is_contract
 from catalog.db.prepared import prepared
 from catalog.indexes.source import Hit
 from catalog.models import Implementation
@@ -42,6 +44,7 @@ from search.reading import ReadQuery, read
 from search.reported import reported_case
 from search.resolving import Survey
 from search.skills import matching
+from search.unmeasured_case import unmeasured_case
 
 MAX_SKILLS = 5
 IN_A_GRAPH = Query(filters=[SearchFilter("mode", "graph", is_strict=False)])
@@ -77,6 +80,9 @@ def search_dossier(
     publishers = [*_publishers({*(match.pk for match in shown), *(one.pk for one in kin)})]
     if reported := reported_case(reading, criteria):
         publishers.append(reported.times[0].table.upstream_id)
+    operation = kin[0].operation if kin else None
+    is_answered = operation and is_contract(operation) and resolved["bestEligible"]
+    lacking = None if is_answered else unmeasured_case(reading, criteria, kin[0] if kin else None)
     hints = hints_for(replace(reading, unknown_words=unexplained), matches, kin)
     models = reading.models if reading.is_only_models else query.wanted("model")
     is_only_skills = skill_ids and not (matches or hits or reading.kernels)
@@ -87,11 +93,12 @@ def search_dossier(
         "hints": [*query.hints, *hints],
         "models": [{"name": model.name, "slug": model.slug} for model in models_matching(models)],
         "mode": mode_of(matches, kin, is_named=bool(reading.operations)),
-        "operation": parts.named(kin[0].operation) if kin else None,
+        "operation": parts.named(operation) if operation else None,
         "orderedBy": "memory" if query.wants_least_memory else "time",
         "policyVersion": f"ranking-v{RANKING_VERSION}",
         **resolved,
         "reported": reported_answer(reported) if reported else None,
+        "toMeasure": measuring_offer(lacking, query, api_url) if lacking else None,
         "matches": list(map(_marked, rows.match_rows(page, survey, api_url), page)),
         "matchCount": len(matches),
         "nextCursor": next_cursor,

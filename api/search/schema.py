@@ -239,6 +239,21 @@ class ReportedAnswer(TypedDict):
     pagePath: str
 
 
+class ToMeasure(TypedDict):
+    """A contract's case that is not measured as asked. Sizes that were not named are usual ones.
+
+    `command` measures it on your own GPU. The other two ask this server's workers, and are null
+    for a case that is too large for them, or a GPU that is not known here.
+    """
+
+    contract: common.Named
+    case: Json
+    gpu: str | None
+    command: str
+    workersCommand: str | None
+    formPath: str | None
+
+
 class Search(common.Page, Resolution):
     """The operations that match, and the kernels to use for the first that has an answer."""
 
@@ -254,6 +269,7 @@ class Search(common.Page, Resolution):
     orderedBy: Literal["time", "memory"]
     policyVersion: str
     reported: ReportedAnswer | None
+    toMeasure: ToMeasure | None
     matches: list[Match]
     matchCount: int
     facets: list[Facet]

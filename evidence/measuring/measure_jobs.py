@@ -4,8 +4,7 @@ import importlib.util
 import os
 import shutil
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from pathlib import Path
 
 from django.conf import settings
@@ -29,9 +28,9 @@ from jobs.needs import Needs, model_of
 from kernelproof.client.identity import json_digest
 from runner.client import Runner
 from runner.errors import InputError
-from runner.result import Device, Result, of_pass
+from runner.result import Device, of_pass
 from runner.shell import shell_command
-from runner.spec import MODES, Json, Kernel, Limits, Mode, Pass, Problem
+from runner.spec import MODES, Json, Limits, Mode, Pass
 
 JOB_KIND = "measure"
 
@@ -46,20 +45,6 @@ def make_runner(*, allow_unsandboxed: bool = False, stays_warm: bool = False) ->
         allow_unsandboxed=allow_unsandboxed or settings.ALLOW_UNSANDBOXED,
         warm_s=settings.WARM_SECONDS if stays_warm else 0,
     )
-
-
-def measure_here(
-    kernel: Kernel,
-    problem: Problem,
-    device_kind: str,
-    command: str,
-    on_step: Callable[[str], None],
-    mode: Mode = "device",
-) -> Result:
-    """Measure in this process, and store nothing. `command` repeats it."""
-    with closing(make_runner()) as runner:
-        device = local_device(runner, device_kind)
-        return runner.measure(kernel, problem, device, on_step, command=command, mode=mode)
 
 
 def local_device(runner: Runner, device_kind: str) -> Device:

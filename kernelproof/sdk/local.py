@@ -20,12 +20,16 @@ def measure(
     device: Device = "cuda",
     mode: Mode = "device",
     training: bool = False,
+    api: str | None = None,
 ) -> Measurement:
-    """Check and time a kernel's folder, or else a kernel's file on a problem's file or folder."""
+    """Check and time a kernel's folder, or else a kernel's file on a problem's file or folder.
+
+    For a folder, `api` is the URL of a server to rank it at, and to fetch a missing problem from.
+    """
     arguments = [os.path.abspath(kernel), f"--device={device}", f"--mode={mode}", *_flags(cases)]
     arguments += ["--pass=training"] * training
     if problem is None:
-        return Measurement.of(run_command("check", arguments))
+        return Measurement.of(run_command("check", [*arguments, *[f"--api={api}"] * bool(api)]))
     return Measurement.of(
         run_command("measure", [*arguments, f"--problem={os.path.abspath(problem)}"])
     )

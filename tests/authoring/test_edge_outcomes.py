@@ -106,6 +106,18 @@ def run(x, weight, eps):
     assert "--pass training" in result["diagnosis"]["reproduce"]
 
 
+def test_measure_and_a_baseline_also_find_a_fault_that_only_an_edge_case_shows(run, tmp_path):
+    wrong, case = EDGES / "eps-ignored/wrong.py", ("--case=tokens=8,hidden=256", "--device=cpu")
+    result = run("measure", wrong, "--problem", "rmsnorm", *case, fails=True)
+    assert result["reason"].startswith("On the edge case tiny_rows")
+    for name in ("old", "new"):
+        run("new", tmp_path / name, "--contract", "rmsnorm")
+    write(tmp_path / "new", {"kernel.py": wrong.read_text()})
+    limit = ("--baseline", tmp_path / "old", "--max-regression=100000%")
+    (compared,) = run("check", tmp_path / "new", *limit, *case, fails=True)["cases"]
+    assert compared["outcome"] == "failed" and "tiny_rows" in compared["reason"]
+
+
 def test_each_way_to_fail_ends_its_edge_case_alone(runner):
     source = f"""{RIGHT_NORM.replace("def run", "def right")}
 import os, time

@@ -48,6 +48,7 @@ def test_every_command_of_our_skill_works_in_its_order(site, tmp_path):
     environment = site.environment | {
         "API": f"{site.url}/api/v1",
         "DEVICE": "cpu",
+        "LANGUAGE": "torch",
         "SLUG": "author-a-fused-v1",
         "KERNELPROOF_TOKEN": site.report("token", "create", "agent")["token"],
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -69,6 +70,9 @@ def test_every_command_of_our_skill_works_in_its_order(site, tmp_path):
     found, submitted = json.loads(printed[0]), json.loads(printed[-1])
     assert found["bestDeployable"]["command"].startswith("kernelproof vendor starter-histogram")
     assert json.loads((tmp_path / "result.json").read_text())["status"] == "passed"
+    checked, benched = map(json.loads, printed[-2].splitlines()[-2:])
+    assert checked["standing"]["cases"][0]["case"]["tokens"] == 64
+    assert {"my-rmsnorm", "rmsnorm-pytorch"} <= {one["kernel"] for one in benched["edgeCases"]}
     (job,) = submitted["jobs"]
     assert_verified_and_first(job["run"])
 
@@ -102,8 +106,8 @@ def test_the_sdks_client_finds_reads_and_judges_a_kernel(site, is_remote, tmp_pa
                 return result.content[0].text if result.is_error else result.structured_content
 
             tools = {tool.name: tool for tool in (await client.list_tools()).tools}
-            assert tools.keys() == {*READING_TOOLS, *["check"] * is_remote}
-            tools.pop("check", None)
+            assert tools.keys() == {*READING_TOOLS, *["check", "bench"] * is_remote}
+            tools = {name: tools[name] for name in READING_TOOLS}
             assert all(
                 tool.description and tool.annotations.read_only_hint for tool in tools.values()
             )
@@ -142,6 +146,17 @@ def test_the_sdks_client_finds_reads_and_judges_a_kernel(site, is_remote, tmp_pa
                 verdict = await call("check", **paths, device="cpu")
                 assert verdict["diagnosis"]["kind"] == "mismatch"
                 assert "has no kernel.yml" in await call("check", kernel=str(tmp_path))
+                wrong = str(ROOT / "tests/contracts/edges/eps-ignored/wrong.py")
+                asked = {
+                    "cases": [{"tokens": 2, "hidden": 64}],
+                    "kernels": [wrong],
+                    "device": "cpu",
+                }
+                benched = await call("bench", contract="rmsnorm", **asked)
+                statuses = {row["kernel"]: row["status"] for row in benched["results"]}
+                assert statuses == {"rmsnorm-pytorch": "passed", "wrong.py": "incorrect_numerical"}
+                assert "tiny_rows" in {one["name"] for one in benched["edgeCases"]}
+                assert benched["notMeasured"]["rmsnorm-liger"] == "It needs a GPU."
 
             assert "No implementation is known" in await call("source", implementation="nothing")
             assert "no file" in await call("source", implementation=slug, path="../x")

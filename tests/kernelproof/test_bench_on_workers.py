@@ -6,12 +6,13 @@ import pytest
 import yaml
 
 from authoring.bench_remote import bench_edge_rows, bench_rows
+from catalog.contracts import stored_contract
 from evidence.measuring import bench_jobs
 from jobs.leases import claim
 from jobs.models import Job
 from mirror.contracts import load_contracts
-from tests.helpers.contracts import copy_contract
-from tests.helpers.writing import submission
+from tests.helpers.contracts import GPU, LARGE, copy_contract, load_rmsnorm
+from tests.helpers.writing import gpu, submission
 
 CASE = "tokens=4,hidden=64,dtype=fp32"
 
@@ -101,3 +102,36 @@ def test_a_kernel_that_is_submitted_for_a_contract_is_judged_on_its_cases(
     assert [run["result"]["protocol"]["mode"] for run in runs] == ["device", "eager"]
     for path in (f"/benches/{job['id']}", f"/runs/{runs[0]['runId']}", "/contracts/rmsnorm"):
         assert client.get(path).status_code == 200
+
+
+def test_a_job_waits_for_a_named_card_and_only_its_account_cancels_it(
+    writer, announce, client, tmp_path
+):
+    copy_contract(tmp_path)
+    load_contracts(tmp_path)
+    mine, other = (writer(name, "--scope=measure") for name in ("mine", "other"))
+    announce(gpu("NVIDIA H100 80GB HBM3", "sm_90", "first"))
+    assert "can also wait for" in mine("contracts/rmsnorm/benches", {"gpu": "Z9"}).json()["detail"]
+    job = mine("contracts/rmsnorm/benches", {"gpu": "a100"}).json()
+    assert (job["waiting"], job["model"]) == (True, "NVIDIA A100")
+    assert other("contracts/rmsnorm/benches", {"gpu": "a100"}).json()["id"] != job["id"]
+    announce(gpu("NVIDIA A100-SXM4-40GB", "sm_80", "second"))
+    assert client.get(job["url"]).json()["waiting"]
+    announce(gpu("NVIDIA A100-SXM4-80GB", "sm_80", "third"))
+    assert not client.get(job["url"]).json()["waiting"]
+    assert other(f"jobs/{job['id']}/cancellation", {}).status_code == 403
+    assert client.post(f"/jobs/{job['id']}/cancel").status_code == 403
+    assert mine(f"jobs/{job['id']}/cancellation", {}).json()["cancelled"]
+
+
+def test_only_adapters_that_lack_a_result_there_join_a_submission(db, tmp_path):
+    contract = load_rmsnorm(tmp_path).contract
+
+    def joining(model, mode):
+        groups = {(mode,): [contract.case(LARGE)]}
+        found = bench_jobs._unmeasured_adapters(stored_contract("rmsnorm"), groups, {"name": model})
+        return {one.slug for one in found}
+
+    assert joining("Another G2", "device") == joining(GPU, "eager") > joining(GPU, "device")
+    measured = joining(GPU, "eager") - joining(GPU, "device")
+    assert measured == {"rmsnorm-pytorch", "rmsnorm-flashinfer", "rmsnorm-liger"}

@@ -76,3 +76,18 @@ def test_a_claim_takes_several_kernels_of_a_table_and_leaves_the_rest(
     command("import", "aiconfigurator", tmp_path / "package")
     answer = client.get("/api/v1/contracts/gated-delta-rule/reported", {"hardware": "B200"}).json()
     assert sorted(row["kernel"] for row in answer["results"]) == rules
+
+
+def test_a_search_for_what_is_not_measured_says_how_to_measure_it(search):
+    expected = {
+        "gemm m=48 n=5120 k=2048": ("gemm", {"m": 48, "n": 5120, "k": 2048}, None),
+        "fp16 matmul 48x5120x2048 on A100": ("gemm", {"n": 5120, "dtype": "fp16"}, "NVIDIA A100"),
+        "fp8 gemm k=512 on L40S": ("gemm-fp8", {"k": 512}, "NVIDIA L40S"),
+    }
+    for text, (contract, axes, gpu) in expected.items():
+        offer = search(text)["toMeasure"]
+        assert (offer["contract"]["slug"], offer["gpu"]) == (contract, gpu), text
+        assert axes.items() <= offer["case"].items(), text
+    assert search("gemm m=1000000 n=1000000")["toMeasure"]["formPath"] is None
+    for text in ("gemm", "gemm on MI300X", "gemm vocab=8", "zzz on A100"):
+        assert search(text)["toMeasure"] is None, text

@@ -19,6 +19,7 @@ from contests.sweep import Contest, Sweep
 from evidence.measuring.measure_jobs import local_device, make_runner
 from kernelproof.client.api import TOKEN_VARIABLE, Api
 from kernelproof.management import base
+from mirror.readers.kernel_folder import read_folder
 from runner.errors import InputError
 from runner.result import blames_kernel
 from runner.spec import MODES, Entry, Json, Kernel
@@ -48,7 +49,7 @@ class Command(base.Command):
             default=[],
             type=Path,
             metavar="FILE",
-            help="A Python file of yours that defines `run`.",
+            help="A Python file of yours that defines `run`, or a kernel's folder.",
         )
         parser.add_argument(
             "--library", action="append", default=[], metavar="NAME", help="Only its adapters."
@@ -143,8 +144,7 @@ class Command(base.Command):
                 "and give the contract's name."
             )
         _require_one_contract(len({*names}), options)
-        start, pass_name = time.monotonic(), options["pass"]
-        modes = modes_on(options["device"], options["mode"], pass_name)
+        start, pass_name, modes = time.monotonic(), options["pass"], options["mode"] or []
         cases, device = [*map(read_case, options["case"])], (options["device"], options["gpu"])
         with Api(options["api"]) as api:
             queued = [
@@ -206,7 +206,9 @@ def _own_kernels(paths: list[Path]) -> list[Entrant]:
     return [
         Entrant(
             path.name if names.count(path.name) == 1 else str(path),
-            Kernel({path.name: read_bytes(path)}, Entry(path.name, "run")),
+            read_folder(path).kernel
+            if path.is_dir()
+            else Kernel({path.name: read_bytes(path)}, Entry(path.name, "run")),
         )
         for path in dict.fromkeys(paths)
     ]

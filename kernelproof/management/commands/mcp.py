@@ -28,4 +28,4 @@ class Command(base.Command):
         from kernelproof.mcp_tools import mcp_server
 
         with Api(options["api"]) if options["api"] else local_api(DEFAULT_URL) as api:
-            mcp_server(api, allow_check=options["allow_check"]).run("stdio")
+            mcp_server(api, allow_check=options["allow_check"], api_url=options["api"]).run("stdio")

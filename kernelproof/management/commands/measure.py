@@ -1,6 +1,8 @@
 """Queues a catalogued kernel for measuring, or measures a local file."""
 
+from contextlib import closing
 from pathlib import Path
+from typing import cast
 
 from django.core.management.base import CommandParser
 
@@ -9,10 +11,13 @@ from api.runs.dossier import find_run, run_dossier
 from api.runs.schema import RunDossier
 from authoring.bench_remote import bench_edge_rows, bench_rows
 from authoring.bench_report import table_lines
-from authoring.cases import in_pass, with_cases
+from authoring.cases import cases_for, in_pass
+from authoring.checking import judge_for_contract
 from authoring.edge_report import edge_lines
 from authoring.reports import failure_message, result_lines
 from catalog.models import Implementation
+from contests.bench import Entrant
+from contests.folders import SHIPPED_DIR, read_folder, shipped_names
 from evidence.measuring import bench_jobs, measure_jobs
 from evidence.units import format_duration
 from jobs.models import Job
@@ -20,6 +25,7 @@ from kernelproof.home import prepare_home
 from kernelproof.management import base
 from mirror.readers.kernel_folder import read_local
 from runner.errors import InputError
+from runner.result import Result
 from runner.shell import shell_command
 from runner.spec import MODES, Json, Mode
 
@@ -34,7 +40,7 @@ class Command(base.Command):
             "--problem",
             type=Path,
             metavar="PATH",
-            help="Measure a local file on this folder or file.",
+            help="Measure a local file on this folder, file or contract.",
         )
         base.add_case_argument(parser)
         base.add_pass_argument(parser, default=None)
@@ -51,22 +57,7 @@ class Command(base.Command):
         if options["problem"] is not None:
             if options["gpu"]:
                 raise InputError("--gpu chooses a worker. Here, set CUDA_VISIBLE_DEVICES.")
-            path, folder = Path(options["target"]), options["problem"]
-            own, problem = read_local(path, folder)
-            problem = in_pass(problem, options["pass"] or "forward", folder)
-            local = own, with_cases(problem, options["case"], folder)
-            self.progress.show("Starting PyTorch")
-            device_kind = options["device"]
-            mode: Mode = options["mode"] or "device"
-            command = shell_command(
-                "kernelproof measure",
-                path.absolute(),
-                problem=folder.absolute(),
-                case=options["case"],
-                **measure_jobs.run_options(device_kind, mode, problem.pass_name),
-            )
-            result = measure_jobs.measure_here(*local, device_kind, command, self.progress, mode)
-            self.report(result, result_lines(result))
+            result = self._measure_file(options)
         elif options["case"]:
             raise InputError("--case goes with --problem. `bench` measures a contract's case.")
         else:
@@ -94,6 +85,38 @@ class Command(base.Command):
             self.report({**result, **stored}, result_lines(result) + _stored_lines(dossier))
         if result["status"] != "passed":
             self.fail(failure_message(result))
+
+    def _measure_file(self, options: Json) -> Result:
+        path, place, device_kind = Path(options["target"]), options["problem"], options["device"]
+        if str(place) in shipped_names() and not place.exists():
+            place = SHIPPED_DIR / place
+        kernel, whole = read_local(path, place)
+        whole = in_pass(whole, options["pass"] or "forward", place)
+        problem = cases_for(kernel, whole, options["case"], place, device_kind)
+        mode: Mode = options["mode"] or "device"
+        command = shell_command(
+            "kernelproof measure",
+            path.absolute(),
+            problem=place.absolute(),
+            case=options["case"],
+            **measure_jobs.run_options(device_kind, mode, problem.pass_name),
+        )
+        self.progress.show("Starting PyTorch")
+        with closing(measure_jobs.make_runner()) as runner:
+            device = measure_jobs.local_device(runner, device_kind)
+            result = runner.measure(
+                kernel, problem, device, self.progress, command=command, mode=mode
+            )
+            if problem.format != "contract":
+                self.report(result, result_lines(result))
+                return result
+            adapters = read_folder(place).in_pass(problem.pass_name).entrants
+            entrant = Entrant(path.name, kernel)
+            found = judge_for_contract(
+                result, entrant, whole, adapters, None, runner, self.progress
+            )
+        self.report(found.document, found.lines)
+        return cast(Result, found.document)
 
     def _report_bench(self, job: Job) -> None:
         """A contract's kernel has a verdict for each case and mode. Any failure stands for all."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from django.core.management.base import CommandParser
 
-from authoring import starting, starting_contracts
+from authoring import starting, starting_contracts, starting_for_contract
 from kernelproof.client.api import Api
 from kernelproof.client.identity import without_credentials
 from kernelproof.management import base
@@ -22,7 +22,9 @@ class Command(base.Command):
         parser.add_argument("folder", type=Path, metavar="DIR")
         parser.add_argument("--language", choices=list(starting.LANGUAGES))
         parser.add_argument("--from", metavar="SLUG", help="Start from a catalogued kernel.")
-        parser.add_argument("--contract", metavar="NAME", help="Start a kernel for a contract.")
+        parser.add_argument(
+            "--contract", metavar="NAME", help="Start a kernel for a contract, in any --language."
+        )
         parser.add_argument(
             "--extends", metavar="NAME", help="Start your library's adapter for a contract of ours."
         )
@@ -43,11 +45,12 @@ class Command(base.Command):
 
     def run(self, options: Json) -> None:
         folder: Path = options["folder"]
-        starts = ("language", "from", "contract", "extends", "own_contract")
-        if sum(bool(options[name]) for name in starts) != 1:
+        starts = [options["language"] or options["contract"], options["from"], options["extends"]]
+        if sum(map(bool, [*starts, options["own_contract"]])) != 1:
             raise InputError(
                 "Use `new DIR --language LANGUAGE` or `new DIR --from SLUG`, or else `new DIR` "
-                "with one of --contract NAME, --extends NAME and --own-contract."
+                "with one of --contract NAME, --extends NAME and --own-contract. "
+                "Only --contract also takes --language."
             )
         warnings = []
         if options["extends"] or options["own_contract"]:
@@ -74,10 +77,11 @@ def _contract_files(folder: Path, options: Json) -> dict[str, bytes]:
 def _kernel_draft(folder: Path, options: Json) -> starting.Draft:
     if options["library"]:
         raise InputError("--library goes with --extends or --own-contract.")
+    if name := options["contract"]:
+        language = options["language"] or "torch"
+        return starting_for_contract.draft(folder, name, language, options["api"])
     if options["language"]:
         return starting.from_scaffold(folder, options["language"])
-    if options["contract"]:
-        return starting.from_contract(folder, options["contract"], options["api"])
     accepts = options["accept_unknown_license"]
     with Api(options["api"]) as api:
         return starting.from_catalog(folder, api, options["from"], accept_unknown_license=accepts)

@@ -63,6 +63,12 @@ def _lines(answer: Json, site_url: str) -> Iterator[str]:
         yield "\nNo eligible kernel was measured on exactly this case."
         for row in nearest["cases"][:3]:
             yield from _offer("Nearest", row)
+    if lacking := answer.get("toMeasure"):
+        yield f"\nTo measure the libraries of {lacking['contract']['name']} as you asked:"
+        yield f"  On your GPU: {lacking['command']}"
+        if lacking["formPath"]:
+            yield f"  On the server's: {lacking['workersCommand']}"
+            yield f"  Or at {site_url}{lacking['formPath']}"
     for row in answer["excluded"][:3]:
         reasons = " ".join(reason["reason"] for reason in row["reasons"])
         yield f"\nPassed over: #{row['rank']} {row['implementation']['slug']}. {reasons}"
