@@ -25,13 +25,15 @@ from runner.spec import Json
 ROUNDS, CALLS_IN_A_ROUND = 31, 5000
 
 
-def arguments_of(folder: ContractFolder) -> list[Any]:
+def arguments_of(folder: ContractFolder, test: int = 0) -> Json:
+    """Return the inputs of one of the contract's tests, by name."""
     reference: Json = {}
     exec(folder.problem.files["reference.py"], reference)
-    given = folder.problem.tests[0].args | {"dtype": torch.bfloat16, "device": "cpu"}
+    case = folder.contract.complete(folder.problem.tests[test].args | {"dtype": "bf16"})
+    given = case | {"dtype": torch.bfloat16, "device": "cpu"}
     for name in ("static_inputs", "inputs"):
         given |= call_by_name(reference[name], given) if name in reference else {}
-    return [given[one.name] for one in folder.contract.inputs]
+    return {one.name: given[one.name] for one in folder.contract.inputs if one.is_in(case)}
 
 
 def added_ns(function: Callable[..., Any], known: dict[Any, Any], arguments: list[Any]) -> float:
@@ -59,7 +61,7 @@ def main() -> None:
         for contract in shipped_names():
             if function := getattr(package, name := contract.replace("-", "_"), None):
                 known = getattr(package._winners, name.upper()).known
-                arguments = arguments_of(shipped_folder(contract))
+                arguments = [*arguments_of(shipped_folder(contract)).values()]
                 print(f"{name:20} {added_ns(function, known, arguments):6,.0f} ns")
 
 

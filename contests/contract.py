@@ -49,6 +49,9 @@ class Library(Part, frozen=True):
     compilers: list[str] = []
     # Whether it is one of ours, which `libraries install` knows.
     is_shipped: bool = False
+    # As in `libraries.yml`.
+    environment: str = "main"
+    downgrades: list[str] = []
 
 
 class Adapter(Part, frozen=True):

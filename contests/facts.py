@@ -16,6 +16,10 @@ class AdaptedLibrary(TypedDict):
     license: str
     url: str
     install: str
+    # Libraries of different environments cannot be installed together.
+    environment: str
+    # Those of `transformers` and `numpy` that it pins to an older release than the current one.
+    downgrades: list[str]
 
 
 class ContractAxis(TypedDict):

@@ -434,6 +434,8 @@ def _entrants(
                 library.module,
                 library.compilers,
                 is_shipped=entry.library in shipped_libraries(),
+                environment=library.environment,
+                downgrades=library.downgrades,
             ),
             calls=entry.calls,
             called_lineage=entry.lineage or _usual_lineage(entry.calls),

@@ -35,6 +35,8 @@ class LibraryEntry(ManifestPart, frozen=True):
     compilers: list[Package] = []
     # Where `libraries install` puts one of ours. Libraries that conflict have different ones.
     environment: Name = "main"
+    # Those of `transformers` and `numpy` that it pins to an older release than the current one.
+    downgrades: list[Package] = []
     # What its kernels are written in.
     language: Name = "python"
 

@@ -59,6 +59,7 @@ libraries:
     license: Apache-2.0
     url: https://github.com/flagos-ai/FlagGems
     install: flag-gems==5.0.2 torch==2.11.0 triton==3.6.0
+    downgrades: [numpy]
   tilegym:
     title: TileGym
     package: tilegym
@@ -72,6 +73,7 @@ libraries:
       tilegym==1.5.1 cuda-tile==1.9.0 nvidia-cuda-tileiras==13.5.79 nvidia-cuda-nvcc==13.5.79.post1
       nvidia-nvvm==13.5.79 torch==2.11.0
     compilers: [cuda-tile, nvidia-cuda-tileiras]
+    downgrades: [transformers]
   vllm:
     title: vLLM
     package: vllm

@@ -135,6 +135,15 @@ def _allowed(candidates: Sequence[Rival]) -> list[Rival]:
     return [*filter(is_proven, allowed)] or allowed
 
 
+def in_recommended_order(candidates: Sequence[Rival]) -> list[Rival]:
+    """Return the recommended kernel, then the one that is recommended without it, and so on."""
+    order, left = [], list(candidates)
+    while found := recommend(left):
+        order.append(found.best)
+        left = [one for one in left if one is not found.best]
+    return order
+
+
 def compare(best: Rival, others: Sequence[Rival]) -> Recommendation[Rival]:
     """Sort the other kernels with a rank into those faster than `best`, tied and slower."""
     rank = best.rank or 0

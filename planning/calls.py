@@ -32,13 +32,16 @@ class Call:
 
     def shape_in(self, contract: Contract) -> Json:
         """Return the part of its case that stays the same from one step to the next."""
-        formulas = contract.performs.axes if contract.performs else {}
-        return {
-            axis: value
-            for axis, value in contract.complete(self.case_in(contract)).items()
-            if {*re.findall(r"\w+", str(formulas.get(axis, axis)))}.isdisjoint(TRAFFIC_SIZES)
-            or isinstance(value, str)
-        }
+        case, traffic = contract.complete(self.case_in(contract)), traffic_axes(contract)
+        return {axis: value for axis, value in case.items() if axis not in traffic}
+
+
+def traffic_axes(contract: Contract) -> list[str]:
+    """Return those that change from call to call in a running model."""
+    formulas = contract.performs.axes if contract.performs else {}
+    sizes = (one.name for one in contract.axes if not any(isinstance(c, str) for c in one.choices))
+    words = {name: re.findall(r"\w+", str(formulas.get(name, name))) for name in sizes}
+    return [name for name in words if not {*words[name]}.isdisjoint(TRAFFIC_SIZES)]
 
 
 def performers(call: Call, loaded: Sequence[Contract] = ()) -> list[Contract]:

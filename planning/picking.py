@@ -42,6 +42,8 @@ class Pick:
     estimate: Estimate | None = None
     # The most similar case with a time, where there is no `best`.
     nearest: Json | None = None
+    # The nearest case of its shape with a kernel to recommend. A package calls its kernels.
+    stand_in: head_to_head.HeadToHead | None = None
     # Why a request to measure it would be refused.
     refusal: str | None = None
 
@@ -131,6 +133,9 @@ def _add_times(groups: Sequence[tuple[StoredContract, Grid, list[Pick]]]) -> Non
         case = contract.complete(pick.case)
         measured = [found[row.workload_id] for row in line if row.workload_id in found]
         pick.measured = next((one for one in measured if one.case == case), None)
+        usable = [one for one in measured if one.recommendation]
+        nearest = _nearest([one.case for one in usable], case, shape)
+        pick.stand_in = next((one for one in usable if one.case == nearest), None)
         traffic_axes = [axis for axis in case if axis not in shape]
         pick.estimates = estimates_for(contract, case, traffic_axes, measured)
         if pick.measured and pick.measured.recommendation:

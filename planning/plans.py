@@ -1,11 +1,15 @@
 """Sums up the picks of a step: its time, its gaps, and the shapes that a package must serve."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TypedDict
 
 from contests.contract import case_text
+from contests.facts import library_facts
 from evidence.doubts.floor import Traffic, bandwidth_floor
 from evidence.ranking.head_to_head import Placing
+from evidence.recommending import in_recommended_order
+from planning.dispatch.libraries import LibraryChoice, Timed, Work, choose_libraries
+from planning.interpolation import work_of
 from planning.picking import Pick, is_cpu
 from runner.shell import shell_command
 from runner.spec import Json
@@ -94,6 +98,22 @@ def bench_command(contract: str, case: Json, gpu: str, mode: str, api_url: str =
     device = {"device": "cpu"} if is_cpu(gpu) else {"gpu": api_url and gpu}
     flags = {"case": case_text(case), "mode": mode, **device, "api": api_url}
     return shell_command("kernelproof bench", contract, **flags)
+
+
+def libraries_of(picks: Sequence[Pick], asked: Collection[str]) -> list[LibraryChoice]:
+    step = []
+    for pick in picks:
+        if found := pick.stand_in:
+            # The call may be larger or smaller than the case that stands in for it.
+            scale = work_of(found.contract, found.contract.complete(pick.case)) / (
+                work_of(found.contract, found.case) or 1
+            )
+            ranked = [
+                Timed(library_facts(one.adapter.library) if one.adapter else None, one.time * scale)
+                for one in in_recommended_order(found.ranked)
+            ]
+            step.append(Work(pick.call.calls_per_step, ranked))
+    return choose_libraries([step], asked)
 
 
 def shapes_of(picks: Sequence[Pick]) -> dict[str, list[Json]]:

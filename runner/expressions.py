@@ -44,11 +44,23 @@ def _parsed(expression: str) -> ast.expr:
 
 
 def evaluate(expression: str, axes: Mapping[str, Any]) -> int:
+    try:
+        result = int(value_of(expression, axes))
+    except ArithmeticError as error:
+        raise ValueError(f"cannot evaluate {expression!r}: {error}") from None
+    if abs(result) > MAX_RESULT:
+        raise ValueError(f"cannot evaluate {expression!r}: its result is too large")
+    return result
+
+
+def value_of(expression: str, axes: Mapping[str, Any]) -> Any:
+    """Leave the result as it is, so that a compiler's symbolic sizes stay symbolic."""
+
     def value(node: ast.expr) -> Any:
         match node:
             case ast.Constant(value=int() | float()):
                 return node.value
-            case ast.Name(id=name) if isinstance(axes.get(name), int | float):
+            case ast.Name(id=name) if not isinstance(axes.get(name), str | list | dict | None):
                 return axes[name]
             case ast.UnaryOp(op=ast.USub()):
                 return -value(node.operand)
@@ -81,9 +93,6 @@ def evaluate(expression: str, axes: Mapping[str, Any]) -> int:
     if len(expression) > MAX_LENGTH:
         raise ValueError(f"an expression may have at most {MAX_LENGTH} characters")
     try:
-        result = int(value(_parsed(expression)))
-        if abs(result) > MAX_RESULT:
-            raise ValueError("its result is too large")
-        return result
+        return value(_parsed(expression))
     except (SyntaxError, ArithmeticError, TypeError, ValueError) as error:
         raise ValueError(f"cannot evaluate {expression!r}: {error}") from None

@@ -142,6 +142,7 @@ def model_plan(
             f"{p.call.role}: {p.call.unknown or p.refusal}" for p in picks if not p.is_described
         ],
         "leftOut": step.left_out,
+        "libraries": planned.libraries,
     }
     if asked.get("withShapes"):
         # Without any times, each call takes its usual contract.

@@ -17,7 +17,7 @@ from evidence.reported.lookup import ReportedTime
 from planning.calls import Call
 from planning.estimates import Estimate
 from planning.picking import Pick, is_cpu, pick_kernels, usual_mode
-from planning.plans import gap_of, total_of
+from planning.plans import gap_of, libraries_of, total_of
 from planning.reported import reported_times
 from planning.vllm_kernels import VllmChoice, vllm_default, vllm_options
 from runner.spec import Json
@@ -39,6 +39,7 @@ class PlannedCalls:
         self._vllm = [vllm_default(pick, self._architecture) for pick in self.picks]
         of_vllm = [one.timed if one else None for one in self._vllm]
         self.total = total_of(self.picks, of_vllm, self.gpu)
+        self.libraries = libraries_of(self.picks, asked.get("withLibraries", ()))
 
     def rows(self) -> list[schema.PlannedOperation]:
         reported = reported_times(self.picks, self.gpu)

@@ -12,6 +12,7 @@ from contests.contract import MAX_SIZE
 from contests.facts import AdaptedLibrary
 from contests.operations import OPERATIONS
 from evidence.recommending import StatedLimits
+from planning.dispatch.libraries import LibraryChoice
 from planning.plans import Gap, StepTotal
 from planning.steps import (
     CACHE_FORMATS,
@@ -85,9 +86,19 @@ class ModelQuery(ServingQuery):
     )
 
 
+def libraries_field() -> serializers.ListField:
+    return serializers.ListField(
+        child=name_field("A library's name."),
+        default=list,
+        max_length=100,
+        help_text="Those that a package is to take, whatever they save or pin.",
+    )
+
+
 class ModelRequest(ServingQuery):
     config = serializers.DictField(help_text="A Hugging Face `config.json`.")
     withShapes = serializers.BooleanField(default=False, help_text="Adds `shapes` to the answer.")
+    withLibraries = libraries_field()
 
 
 class SizeField(serializers.JSONField):
@@ -115,6 +126,7 @@ class TraceRequest(DeviceQuery):
         child=TracedCalls(), min_length=1, max_length=MAX_TRACED_OPERATIONS
     )
     withShapes = serializers.BooleanField(default=False, help_text="Adds `shapes` to the answer.")
+    withLibraries = libraries_field()
 
 
 class TaggedModel(TypedDict):
@@ -253,6 +265,8 @@ class ModelPlan(Named, PlanSetting):
     total: StepTotal
     unknown: list[str]
     leftOut: list[str]
+    # Those that a package takes, and those that it leaves out.
+    libraries: list[LibraryChoice]
     # By contract, the parts of its cases that stay the same in every step of either phase.
     shapes: NotRequired[dict[str, list[Json]]]
 
@@ -284,4 +298,5 @@ class TracePlan(PlanSetting):
     # Longest first.
     operations: list[TracedOperation]
     total: TraceTotal
+    libraries: list[LibraryChoice]
     shapes: NotRequired[dict[str, list[Json]]]

@@ -58,6 +58,7 @@ def trace_plan(asked: Json, api: str, contracts: list[StoredContract]) -> schema
             "estimates": planned.total["estimates"],
             "gaps": sum(row["described"] and not row["stepNs"] for row in rows),
         },
+        "libraries": planned.libraries,
     }
     if asked["withShapes"]:
         plan["shapes"] = shapes_of(planned.picks)

@@ -131,3 +131,8 @@ adapters:
     calls: torch.nn.attention.flex_attention.flex_attention
     supports: head_dim >= 16 and page_size in (16, 32, 64, 128) and q_heads // kv_heads in (1, 2, 4, 8, 16)
     language: triton
+  kernelproof:
+    library: kernelproof
+    title: Triton, with each sequence split among programs
+    calls: triton.jit
+    supports: head_dim in (16, 32, 64, 128, 256) and q_heads <= 64 * kv_heads

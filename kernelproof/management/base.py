@@ -141,6 +141,16 @@ class Command(BaseCommand):
         return dict(job.outcome or {})
 
 
+def add_library_argument(parser: CommandParser, flag: str) -> None:
+    parser.add_argument(
+        "--library",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help=f"With {flag}: take this library, whatever it saves or pins. It may be repeated.",
+    )
+
+
 def add_api_argument(parser: CommandParser) -> None:
     text = "The server to ask. Default: %(default)s."
     parser.add_argument("--api", default=DEFAULT_URL, metavar="URL", help=text)

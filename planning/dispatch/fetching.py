@@ -1,12 +1,14 @@
 """Fetches a contract's dispatch table from a server, with the source of the kernels in it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from contests.contract import BASELINE_LIBRARY
 from kernelproof.client.api import Api
 from kernelproof.client.copies import Dossier, JsonPart, ServedCode
 from kernelproof.client.vendoring import download
 from planning.dispatch import schema
+from planning.dispatch.libraries import needs_installing
 from runner.errors import InputError
 from runner.spec import Json
 
@@ -49,32 +51,73 @@ class ShippedKernel:
 @dataclass(frozen=True)
 class Table:
     served: schema.DispatchTable
-    # Those of the served rows that the package is for, and the kernels that it needs for them.
-    rows: list[schema.DispatchRow]
+    # By mode, with the package's own first. A row's `ranking` has only the package's kernels.
+    rows: dict[str, list[schema.DispatchRow]]
     kernels: list[ShippedKernel]
     passed_over: list[schema.PassedOverKernel]
 
     @property
+    def own_rows(self) -> list[schema.DispatchRow]:
+        return self.rows[self.served["mode"]]
+
+    @property
     def needs_prepare(self) -> bool:
         """Say whether some winner runs only through `prepare`."""
-        winners = {row["kernels"][0]["kernel"] for row in self.rows}
+        winners = {row["ranking"][0]["kernel"] for row in self.own_rows}
         return any(k.listed["needsPrepare"] and k.listed["slug"] in winners for k in self.kernels)
 
 
-def fetch_table(
+def fetch_served(
     api: Api, contract: str, gpu: str, mode: str, shapes: Sequence[Json] = ({},)
-) -> Table:
+) -> schema.DispatchTable:
     """Keep the cases that have one of the `shapes`. Without a `gpu`, take every device."""
     route = ("contracts", contract, "dispatch")
     served = api.get_json(schema.DispatchTable, *route, hardware=gpu, mode=mode)
-    of_cases = [
-        row for row in served["rows"] if any(one.items() <= row["case"].items() for one in shapes)
-    ]
-    rows = [row for row in of_cases if row["kernels"]]
-    slugs = {served["fallback"], *(pick["kernel"] for row in rows for pick in row["kernels"])}
-    kernels = [_fetch(api, one) for one in served["kernels"] if one["slug"] in slugs]
-    passed_over = {one["kernel"]: one for row in of_cases for one in row["passedOver"]}
-    return Table(served, rows, kernels, list(passed_over.values()))
+    # A choice, such as whether lengths are equal, is the caller's and not the model's.
+    choices = {axis["name"] for axis in served["signature"]["axes"] if axis["choices"]}
+    wanted = [{item for item in one.items() if item[0] not in choices} for one in shapes]
+    served["rows"] = [r for r in served["rows"] if any(one <= r["case"].items() for one in wanted)]
+    return served
+
+
+def fetch_table(
+    api: Api, modes: Sequence[schema.DispatchTable], libraries: Collection[str]
+) -> Table:
+    """Fetch the kernels that need no other `libraries`. The first mode is the package's own."""
+    own = modes[0]
+    listed = {
+        one["slug"]: one
+        for served in reversed(modes)
+        for one in served["kernels"]
+        if not (library := one["library"])
+        or not needs_installing(library)
+        or library["name"] in libraries
+    }
+    rows = {
+        served["mode"]: [
+            kept for row in served["rows"] if (kept := _narrowed(row, listed))["ranking"]
+        ]
+        for served in modes
+    }
+    slugs = {pick["kernel"] for some in rows.values() for row in some for pick in row["ranking"]}
+    slugs |= {one for one in (own["fallback"], own["gpuFallback"]) if one}
+    kernels = [_fetch(api, one) for slug, one in listed.items() if slug in slugs]
+    passed_over = {one["kernel"]: one for row in own["rows"] for one in row["passedOver"]}
+    return Table(own, rows, kernels, list(passed_over.values()))
+
+
+def _narrowed(
+    row: schema.DispatchRow, listed: Mapping[str, schema.DispatchKernel]
+) -> schema.DispatchRow:
+    """No call would get further than a kernel of PyTorch's that takes every call."""
+    ranking = []
+    for pick in (one for one in row["ranking"] if one["kernel"] in listed):
+        ranking.append(pick)
+        kernel = listed[pick["kernel"]]
+        is_baseline = kernel["library"] and kernel["library"]["name"] == BASELINE_LIBRARY
+        if is_baseline and not (kernel["needsPrepare"] or kernel["supports"]):
+            break
+    return {**row, "ranking": ranking}
 
 
 def _fetch(api: Api, listed: schema.DispatchKernel) -> ShippedKernel:

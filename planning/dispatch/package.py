@@ -14,6 +14,7 @@ from kernelproof.client.identity import json_digest
 from kernelproof.client.provenance import DISPATCH_FORMAT, file_state, read_provenance
 from kernelproof.client.vendoring import file_states, require_plain_path, write_files
 from planning.dispatch.fetching import ShippedKernel, Table
+from planning.dispatch.libraries import MIN_SAVED_SHARE, LibraryChoice
 from planning.dispatch.python_source import function_name, kernels_of, path_of, python_files
 from runner.errors import InputError
 from runner.spec import Json, content_digest
@@ -23,9 +24,11 @@ REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]*(==[\w.!]+)?", re.ASCII)
 BUILD_TOOLS = {"torch": ["ninja"], "tvm-ffi": ["ninja", "apache-tvm-ffi"]}
 
 
-def write_package(folder: Path, tables: Sequence[Table], mode: str, api_url: str) -> Json:
+def write_package(
+    folder: Path, tables: Sequence[Table], libraries: Sequence[LibraryChoice], api_url: str
+) -> Json:
     """Return a report. An earlier package is replaced, unless one of its files was edited."""
-    kernels = kernels_of(tables)
+    kernels, mode = kernels_of(tables), tables[0].served["mode"]
     requirements, notes = _requirements(kernels)
     files = python_files(tables, mode)
     files["requirements.txt"] = "".join(f"{line}\n" for line in requirements).encode()
@@ -33,15 +36,17 @@ def write_package(folder: Path, tables: Sequence[Table], mode: str, api_url: str
     files[PROVENANCE_NAME] = _provenance(tables, mode, api_url, files)
     for table in tables:
         notes += [f"{one['kernel']} is left out. {one['reason']}" for one in table.passed_over]
-        picks = (pick for row in table.rows for pick in row["kernels"] if pick["limitsSummary"])
+        picks = [row["ranking"][0] for row in table.own_rows]
+        picks = [pick for pick in picks if pick["limitsSummary"]]
         notes += dict.fromkeys(f"{pick['kernel']}: {pick['limitsSummary']}" for pick in picks)
-        if not table.rows:
-            notes.append(f"{function_name(table)} has no measured case, so it calls PyTorch.")
+        if not table.own_rows:
+            notes.append(f"{function_name(table)} has no measured case, so it calls its fallback.")
         elif table.needs_prepare:
             notes.append(f"{function_name(table)} has winners that run only through `prepare`.")
     return {
         "functions": [function_name(table) for table in tables],
         "requirements": requirements,
+        "libraries": list(libraries),
         "notes": notes,
         "files": _install(folder, files),
     }
@@ -52,8 +57,16 @@ def report_lines(report: Json) -> list[str]:
         *(f"{file['state']:10} {file['path']}" for file in report["files"]),
         f"Functions: {', '.join(report['functions'])}",
         f"Requires: {' '.join(report['requirements'])}",
+        *map(_library_line, report["libraries"]),
         *report["notes"],
     ]
+
+
+def _library_line(one: LibraryChoice) -> str:
+    if one["taken"]:
+        return f"{one['title']} is taken. {one['reason']}"
+    hint = f" `--library {one['name']}` takes it." * (one["savedShare"] >= MIN_SAVED_SHARE)
+    return f"{one['title']} is left out. {one['reason']}{hint}"
 
 
 def _requirements(kernels: Sequence[ShippedKernel]) -> tuple[list[str], list[str]]:
@@ -61,11 +74,11 @@ def _requirements(kernels: Sequence[ShippedKernel]) -> tuple[list[str], list[str
     versions: dict[str, set[str]] = defaultdict(set, torch=set())
     for kernel in kernels:
         library, measured = kernel.listed["library"], kernel.listed["versions"]
-        # PyTorch brings the Triton that suits it.
         own = {*measured, *kernel.dossier.usage.packages} - {"driver"}
         named = shlex.split(library["install"].removeprefix("pip install ")) if library else own
         pins = {name: pin for name, _, pin in (one.partition("==") for one in named)}
-        for package in {"torch", *pins, *BUILD_TOOLS.get(kernel.binding, ())}:
+        # PyTorch brings the Triton that suits it.
+        for package in {"torch", *pins, *BUILD_TOOLS.get(kernel.binding, ())} - {"triton"}:
             # A suffix such as +cu130 names a build, which the usual index does not have.
             versions[package] |= {(pins | measured).get(package, "").partition("+")[0]} - {""}
     lines, notes = [], []
@@ -117,10 +130,12 @@ def _provenance(tables: Sequence[Table], mode: str, api_url: str, files: dict[st
             for kernel in kernels_of(tables)
         ],
         "runs": [
-            {"contract": table.served["name"], "device": row["device"], "case": row["case"], **pick}
+            {"contract": table.served["name"], "device": row["device"], "case": row["case"]}
+            | {"mode": of_rows, **pick}
             for table in tables
-            for row in table.rows
-            for pick in row["kernels"]
+            for of_rows, rows in table.rows.items()
+            for row in rows
+            for pick in row["ranking"]
         ],
         "files": [{"path": path, "digest": content_digest(body)} for path, body in files.items()],
     }

@@ -1,13 +1,15 @@
 """Writes the Python files of a dispatch package."""
 
 import keyword
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 from pathlib import Path
 
 import runner
-from contests.facts import ContractArgument
-from evidence.units import format_duration
+from contests.facts import ContractArgument, ContractAxis
+from contests.folders import shipped_names
+from planning.dispatch import setups
 from planning.dispatch.fetching import ShippedKernel, Table
 from planning.dispatch.schema import DispatchRow
 from runner.errors import InputError
@@ -20,17 +22,34 @@ INIT_OPENING = '''\
 # SPDX-License-Identifier: Apache-2.0
 """Kernels for inference, chosen by their measured time in `{mode}` mode.
 
-Each function calls the winner for its shapes, dtype and GPU, which `_winners.py` lists. It calls
-PyTorch for anything that was not measured, and for tensors that are not contiguous or need a
-gradient. The first call of a shape imports and compiles, so make one before you capture a CUDA
-graph.
+Each function calls the winner of the nearest measured case, which `_winners.py` lists. `report()`
+says what each call took. The first call of a shape imports and compiles, so make one before you
+capture a CUDA graph.
 """
 
 import inspect
 
 import torch
+from torch.compiler import is_compiling
 
-from . import _winners
+from . import _dispatch, _winners
+
+
+def apply(model):
+    """Put the kernels into a model of `transformers`, once it is on its device.
+
+    Return the parts that it left alone, each with the reason.
+    """
+    from . import _apply
+
+    return _apply.apply(model)
+
+
+def report():
+    """Return each kind of call so far: its `function`, `case` and `mode`, the `kernel` that it
+    took, whether that `is_fallback`, and `why`.
+    """
+    return [dict(entry) for entry in _dispatch.CALLS.values()]
 
 
 def prepare(function, *arguments, **keywords):
@@ -49,11 +68,12 @@ def prepare(function, *arguments, **keywords):
 
 WINNERS_OPENING = '''\
 # SPDX-License-Identifier: Apache-2.0
-"""The winners of each measured case. A second name is the best kernel that needs no `prepare`."""
+"""Each function's signature, its kernels, and their times on each measured case."""
 
 from torch import is_grad_enabled
 
-from ._checking import Argument, is_same_memory
+from ._checking import Argument, Axis
+from ._choosing import Kernel, Row
 from ._dispatch import Contract
 from ._loading import Source
 '''
@@ -61,8 +81,7 @@ from ._loading import Source
 
 def python_files(tables: Sequence[Table], mode: str) -> dict[str, bytes]:
     kernels = kernels_of(tables)
-    sources = "".join(f"    {_module(one.slug)!r}: {_source(one)},\n" for one in kernels)
-    winners = [WINNERS_OPENING, f"SOURCES = {{\n{sources}}}\n", *map(_winners, tables)]
+    winners = [WINNERS_OPENING, *map(_winners, tables), _performers(tables)]
     functions = [INIT_OPENING.format(mode=mode), *map(_function, tables)]
     files = {
         "__init__.py": "\n\n".join(functions).encode(),
@@ -71,7 +90,7 @@ def python_files(tables: Sequence[Table], mode: str) -> dict[str, bytes]:
         "_expressions.py": (RUNNER / "expressions.py").read_bytes(),
         "kernels/__init__.py": b"",
     }
-    for name in ("checking", "dispatch", "loading"):
+    for name in ("apply", "checking", "choosing", "dispatch", "loading", "operators"):
         files[f"_{name}.py"] = (TEMPLATES / f"{name}.py.txt").read_bytes()
     if any(kernel.binding != "python" for kernel in kernels):
         files["_building.py"] = (RUNNER / "candidate/building.py").read_bytes()
@@ -119,53 +138,77 @@ def _source(kernel: ShippedKernel) -> str:
     return f"Source({', '.join(map(repr, arguments))})"
 
 
-def _parameters(table: Table) -> list[str]:
-    """If the signature fixes every input's dtype, the caller gives the case's as `dtype`."""
-    inputs = table.served["signature"]["inputs"]
-    has_dtype = any(one["shape"] is not None and one["dtype"] is None for one in inputs)
-    return [_identifier(one["name"]) for one in inputs] + ([] if has_dtype else ["dtype"])
+def _parameters(table: Table) -> dict[str, str]:
+    """Return each with what follows its name in the function's signature."""
+    signature = table.served["signature"]
+    inputs = signature["inputs"]
+    parameters = {one["name"]: "" for one in inputs if not one["when"]}
+    # If the signature fixes every input's dtype, the caller gives the case's.
+    if not any(one["shape"] is not None and one["dtype"] is None for one in inputs):
+        parameters["dtype"] = "=torch.bfloat16"
+    parameters |= {one["name"]: "=None" for one in inputs if one["when"]}
+    # The caller also names any axis that the inputs do not show.
+    formulas = [(one["name"], one["shape"], one["when"], one["dtypeWhen"]) for one in inputs]
+    shown = re.findall(r"\w+", str(formulas))
+    parameters |= {one["name"]: "=None" for one in signature["axes"] if one["name"] not in shown}
+    return {_identifier(name): default for name, default in parameters.items()}
 
 
 def _function(table: Table) -> str:
     name, signature = function_name(table), table.served["signature"]
-    inputs, parameters = signature["inputs"], ", ".join(_parameters(table))
-    takes_dtype = len(_parameters(table)) > len(inputs)
+    parameters, inputs = _parameters(table), [one["name"] for one in signature["inputs"]]
     outputs = ", ".join(one["name"] for one in signature["outputs"])
+    meanings = {one["name"]: one["meaning"] for one in signature["axes"]} | {"dtype": "the case's"}
     about = [
         f"{table.served['title']}. Returns {outputs}.",
         "",
-        *map(_described, inputs),
-        *(["dtype: the case's, which no input has"] if takes_dtype else []),
+        *map(_described, signature["inputs"]),
+        *(f"{one}: {meanings[one]}" for one in parameters if one not in inputs),
     ]
     if table.needs_prepare:
         about += ["", "A plain call misses winners that run only through `prepare`."]
-    contract = f"_winners.{name.upper()}"
+    arguments = ", ".join(parameters)
     # The underscores keep these names apart from those of the inputs.
     lines = [
-        f"def {name}({parameters}{'=torch.bfloat16' if takes_dtype else ''}):",
+        f"def {name}({', '.join(one + default for one, default in parameters.items())}):",
         '    """' + _docstring_text(about[0]),
         *(f"    {_docstring_text(line)}".rstrip() for line in about[1:]),
         '    """',
-        f"    _key = {contract}.key({parameters})",
-        f"    _run = {contract}.known.get(_key)",
+        f"    _contract = _winners.{name.upper()}",
+        "    if is_compiling():",
+        f"        return _contract.operator({arguments})",
+        f"    _key = _contract.key({arguments})",
+        "    _run = _contract.known.get(_key)",
         "    if _run is None:",
-        f"        _run = {contract}.learn(_key, {parameters})",
-        f"    return _run({', '.join(one['name'] for one in inputs)})",
+        f"        return _contract.learn(_key, {arguments})",
+        f"    return _run({arguments})",
     ]
     return "\n".join(lines) + "\n"
 
 
 def _key_lines(table: Table) -> list[str]:
     """Write the lambda that keys the cache of choices. A loop in it would slow every call."""
-    inputs, parameters = table.served["signature"]["inputs"], _parameters(table)
-    tensors = [one["name"] for one in inputs if one["shape"] is not None]
-    overwritten = [one["name"] for one in inputs if one["overwritten"]]
-    parts = [
-        *(f"{one}.shape, {one}.dtype, {one}.device, {one}.is_contiguous()" for one in tensors),
-        f"is_grad_enabled() and ({' or '.join(f'{one}.requires_grad' for one in tensors)})",
-        *(f"is_same_memory({a}, {b})" for a, b in combinations(overwritten, 2)),
-        *parameters[len(inputs) :],
-    ]
+    signature, parameters = table.served["signature"], _parameters(table)
+    inputs = {one["name"]: one for one in signature["inputs"]}
+    axes = [one["name"] for one in signature["axes"]]
+    parts, gradients = [], []
+    for name in parameters:
+        if name not in inputs or inputs[name]["shape"] is None:
+            if name not in inputs or name in axes:
+                parts.append(name)
+            elif inputs[name]["when"]:
+                parts.append(f"{name} is None")
+            continue
+        layout = f"{name}.is_contiguous() or ({name}.stride(), {name}.data_ptr() % 16)"
+        facts = f"{name}.shape, {name}.dtype, {name}.device, {layout}"
+        is_conditional = inputs[name]["when"]
+        parts.append(f"{name} is None or ({facts})" if is_conditional else facts)
+        is_given = f"{name} is not None and " if is_conditional else ""
+        if not (inputs[name]["dtype"] or "").startswith(("int", "uint")):
+            gradients.append(f"{is_given}{name}.requires_grad")
+    parts.append(f"is_grad_enabled() and ({''.join(f'{one}, ' for one in gradients)})")
+    overwritten = [name for name, one in inputs.items() if one["overwritten"]]
+    parts += [f"{a}.data_ptr() == {b}.data_ptr()" for a, b in combinations(overwritten, 2)]
     opening = f"    key=lambda {', '.join(parameters)}: ("
     return [opening, *(f"        {part}," for part in parts), "    ),"]
 
@@ -175,6 +218,7 @@ def _described(argument: ContractArgument) -> str:
     facts = [
         "a number" if shape is None else f"[{', '.join(map(str, shape))}]",
         argument["dtype"],
+        f"only if {argument['when']}" if argument["when"] else None,
         "static" if argument["static"] else None,
         "may be overwritten" if argument["overwritten"] else None,
     ]
@@ -183,37 +227,93 @@ def _described(argument: ContractArgument) -> str:
 
 def _winners(table: Table) -> str:
     served, signature = table.served, table.served["signature"]
-    axes = [axis["name"] for axis in signature["axes"]]
+    declaration = f"Source({_own_module(table, 'declaration')!r})"
+    kernels = {one.slug: _kernel(table, one) for one in table.kernels}
+    fallbacks = [kernels.get(served["gpuFallback"] or ""), kernels.get(served["fallback"] or "")]
+    if setups.binds(served["declaration"] or "", "run"):
+        fallbacks.append(f"Kernel('PyTorch', {declaration})")
+    elif served["reference"]:
+        source = f"Source({_own_module(table, 'reference')!r}, 'reference')"
+        fallbacks.append(f"Kernel('the reference', {source})")
     lines = [
         f"{function_name(table).upper()} = Contract(",
-        f"    axes={axes!r},",
-        *("    inputs={", *map(_argument, signature["inputs"]), "    },"),
-        *("    outputs={", *map(_argument, signature["outputs"]), "    },"),
+        f"    name={function_name(table)!r},",
+        f"    parameters={[*_parameters(table)]!r},",
+        *_block("axes={", [_axis(one, served["trafficAxes"]) for one in signature["axes"]], "}"),
+        *_block("inputs={", map(_argument, signature["inputs"]), "}"),
+        *_block("outputs={", map(_argument, signature["outputs"]), "}"),
         f"    requires={signature['requires']!r},",
+        f"    met_when={served['metWhen']!r},",
         *_key_lines(table),
+        f"    declaration={declaration if served['declaration'] else None},",
+        *_block("fallbacks=[", filter(None, fallbacks), "]"),
+        *_block("kernels=[", kernels.values(), "]"),
+        "    rows={",
     ]
-    if served["declaration"]:
-        lines.append(f"    declaration=Source({_own_module(table, 'declaration')!r}),")
-    if served["fallback"]:
-        lines.append(f"    fallback=SOURCES[{_module(served['fallback'])!r}],")
-    elif served["reference"]:
-        lines.append(f"    fallback=Source({_own_module(table, 'reference')!r}, 'reference'),")
-    lines += ["    winners={", *(_winner(row, axes) for row in table.rows), "    },", ")"]
-    return "\n".join(lines) + "\n"
+    for mode, rows in table.rows.items():
+        lines += [f"    {line}" for line in _block(f"{mode!r}: [", map(_row, rows), "]")]
+    return "\n".join([*lines, "    },", ")"]) + "\n"
+
+
+def _performers(tables: Sequence[Table]) -> str:
+    """`apply` knows the signatures of our own contracts, and of no others."""
+    ours = [t for t in tables if t.served["operation"] and t.served["name"] in shipped_names()]
+    lines = [f"    {t.served['operation']!r}: {function_name(t).upper()}," for t in ours]
+    return "\n".join(
+        ["# What `apply` calls for each operation.", "PERFORMERS = {", *lines, "}", ""]
+    )
+
+
+def _block(opening: str, items: Iterable[str], closing: str) -> list[str]:
+    return [f"    {opening}", *(f"        {item}," for item in items), f"    {closing},"]
+
+
+def _keywords(**facts: object) -> str:
+    """Leave out those that have their usual value. A shape of no dimensions is not that."""
+    kept = {name: one for name, one in facts.items() if one or (name == "shape" and one == [])}
+    return ", ".join(f"{name}={one!r}" for name, one in kept.items())
+
+
+def _axis(axis: ContractAxis, traffic: Sequence[str]) -> str:
+    facts = _keywords(choices=axis["choices"], traffic=axis["name"] in traffic)
+    default = "" if axis["default"] is None else f"default={axis['default']!r}"
+    return f"{axis['name']!r}: Axis({', '.join(filter(None, [default, facts]))})"
 
 
 def _argument(argument: ContractArgument) -> str:
     facts = dict(argument)
-    name = facts.pop("name")
-    given = ", ".join(f"{fact}={value!r}" for fact, value in facts.items() if value or value == [])
-    return f"        {name!r}: Argument({given}),"
+    name, facts["dtype_when"] = facts.pop("name"), facts.pop("dtypeWhen")
+    return f"{name!r}: Argument({_keywords(**facts)})"
 
 
-def _winner(row: DispatchRow, axes: list[str]) -> str:
-    key = (row["device"], *(row["case"][axis] for axis in (*axes, "dtype")))
-    sources = ", ".join(f"SOURCES[{_module(one['kernel'])!r}]" for one in row["kernels"])
-    times = ", ".join(format_duration(one["medianNs"]) for one in row["kernels"])
-    return f"        {key!r}: [{sources}],  # {times}"
+def _kernel(table: Table, kernel: ShippedKernel) -> str:
+    picks = {
+        (row["device"], row["case"]["dtype"]): pick
+        for rows in table.rows.values()
+        for row in rows
+        for pick in row["ranking"]
+        if pick["kernel"] == kernel.slug
+    }
+    limits = {where: [one["name"] for one in pick["limits"]] for where, pick in picks.items()}
+    proven_on = {
+        where: [*pick["provenOn"], *(f"the gradient of {name}" for name in pick["gradients"])]
+        for where, pick in picks.items()
+    }
+    library = kernel.listed["library"]
+    facts = _keywords(
+        library=library and library["name"],
+        supports=kernel.listed["supports"],
+        needs_prepare=kernel.listed["needsPrepare"],
+        is_compiled=library and any(b"@torch.compile" in one for one in kernel.files.values()),
+        proven_on={where: names for where, names in proven_on.items() if names},
+        limits={where: names for where, names in limits.items() if names},
+    )
+    return f"Kernel({kernel.slug!r}, {_source(kernel)}, {facts})"
+
+
+def _row(row: DispatchRow) -> str:
+    times_us = {one["kernel"]: round(one["medianNs"] / 1000, 1) for one in row["ranking"]}
+    return f"Row({row['device']!r}, {row['case']!r}, {times_us!r})"
 
 
 def _identifier(name: str) -> str:

@@ -9,6 +9,16 @@ def binds(source: str | bytes, name: str) -> bool:
     return bool(_bindings(source, name))
 
 
+def text_of(source: str, name: str) -> str | None:
+    """Return the string that a module assigns to `name`."""
+    for node in ast.parse(source).body if binds(source, name) else ():
+        match node:
+            case ast.Assign(targets=[ast.Name(id=target)], value=ast.Constant(value=str(text))):
+                if target == name:
+                    return text
+    return None
+
+
 def may_keep(source: bytes, static_names: Collection[str]) -> bool:
     """Say whether `setup` may take a static input. Assume so if it is no plain function."""
     for node in _bindings(source, "setup"):

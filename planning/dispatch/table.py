@@ -13,13 +13,18 @@ from contests.facts import library_facts, signature_of
 from evidence.measuring.versions import versions_of
 from evidence.models import Grid, Run
 from evidence.ranking.edge_cases import failed_kernels
+from evidence.ranking.gradients import proven_under_gradients
 from evidence.ranking.head_to_head import HeadToHead, Placing, head_to_heads
-from evidence.recommending import recommend, stated_limits
+from evidence.recommending import in_recommended_order, recommend, stated_limits
+from planning.calls import traffic_axes
 from planning.dispatch import schema, setups
 from planning.picking import is_cpu
 from runner.edge_cases.report import FAILURES
 from runner.errors import InputError
 from runner.result import WRONG_ANSWERS
+
+# The kernels that are proven under gradients on a device: each one's key, with a dtype.
+Trained = set[tuple[int, str]]
 
 
 def dispatch_table(
@@ -29,37 +34,54 @@ def dispatch_table(
     if contract.withholds_dispatch():
         raise InputError(f"A package needs {contract.name}'s dispatch.py, which is not served.")
     found = [
-        ("cpu" if is_cpu(grid.hardware.model) else grid.hardware.model, _for_a_package(case))
+        (_device(grid), _for_a_package(case))
         for grid in grids
         for case in head_to_heads(contract, grid)
     ]
+    trained = {_device(g): proven_under_gradients(contract, g.hardware_id) for g in grids}
     found.sort(key=lambda pair: (pair[0], *pair[1].case.values()))
     kernels = _Kernels(contract, [case for _, case in found])
     has_own_fallback = setups.binds(contract.dispatch or "", "run")
     fallback = None if has_own_fallback else kernels.fallback()
+    gpu_fallback = kernels.gpu_fallback()
+    # PyTorch's adapter may not take every option, or may work in place and so lose a gradient.
+    adapter = contract.adapter_of(fallback) if fallback else None
+    overwrites = any(one.overwritten for one in contract.inputs)
+    is_enough = has_own_fallback or (adapter and adapter.condition is None and not overwrites)
     if not (has_own_fallback or fallback or reference):
         raise InputError(
             f"Neither a PyTorch adapter of {contract.name} nor its reference is served here, "
             "so a package would have nothing to call for other shapes."
         )
-    ids = {pick.kernel_id for _, case in found for pick in kernels.picks(case)}
+    ids = {pick.kernel_id for _, case in found for pick in in_recommended_order(case.ranked)}
+    ids |= {one.pk for one in (fallback, gpu_fallback) if one}
     return {
         "name": contract.name,
         "title": contract.operation.name,
         "mode": mode,
         "signature": signature_of(contract),
+        "operation": contract.performs.operation if contract.performs else None,
+        "trafficAxes": traffic_axes(contract),
+        "metWhen": {one.name: one.met_when for one in contract.edge_cases if one.met_when},
         "declaration": contract.dispatch,
+        "gpuFallback": gpu_fallback.slug if gpu_fallback else None,
         "fallback": fallback.slug if fallback else None,
-        "reference": None if has_own_fallback or fallback else reference,
-        "kernels": kernels.listing(ids | {fallback.pk} if fallback else ids),
-        "rows": [_row(device, case, kernels.picks(case)) for device, case in found],
+        "reference": None if is_enough else reference,
+        "kernels": kernels.listing(ids),
+        "rows": [
+            _row(device, case, kernels.picks(case), trained[device]) for device, case in found
+        ],
     }
+
+
+def _device(grid: Grid) -> str:
+    return "cpu" if is_cpu(grid.hardware.model) else grid.hardware.model
 
 
 def _for_a_package(case: HeadToHead) -> HeadToHead:
     """Rule out the kernels that fail on inputs which a caller may pass in this case unawares.
 
-    The package itself keeps strided, empty and unmeasured inputs from its winners.
+    The package itself applies each kernel's limits to the layout and the sizes of a call.
     """
     met = case.contract.edge_cases_met(case.case)
 
@@ -107,13 +129,23 @@ class _Kernels:
         """Return PyTorch's first adapter. Its others force a back end, which may refuse a call."""
         adapters = self._contract.adapters
         usual = next((one.digest for one in adapters if one.library.name == BASELINE_LIBRARY), None)
+        return self._usable(usual)
+
+    def gpu_fallback(self) -> Implementation | None:
+        name = setups.text_of(self._contract.dispatch or "", "GPU_FALLBACK")
+        slug = f"{self._contract.name}-{name}".replace("_", "-")
+        return self._usable(
+            next((a.digest for a in self._contract.adapters if a.slug == slug), None)
+        )
+
+    def _usable(self, digest: str | None) -> Implementation | None:
         wrong_ids = {one.kernel_id for one in self._outcomes if one.status in WRONG_ANSWERS}
         # It gets calls of every size, so it would meet each of these.
         unawares = {one.name for one in self._contract.edge_cases if one.met_when}
         wrong_ids |= {o.kernel_id for o in self._outcomes if unawares & _failed_edge_cases(o)}
         wrong_ids |= failed_kernels(self._served_ids)
         usable = (self._by_id[pk] for pk in self._served_ids - self._keeping_ids - wrong_ids)
-        return next((kernel for kernel in usable if kernel.digest == usual), None)
+        return next((kernel for kernel in usable if kernel.digest == digest), None)
 
     def listing(self, ids: set[int]) -> list[schema.DispatchKernel]:
         in_order = sorted(self._ranked, key=lambda one: one.observed_at)
@@ -121,7 +153,9 @@ class _Kernels:
         runs = Run.objects.filter(pk__in=latest.values())
         versions = {run.implementation_id: versions_of(run) for run in runs}
         # Only `prepare` may wait for the GPU to read an axis from a tensor.
-        reads_axes = setups.binds(self._contract.dispatch or "", "read_axes")
+        declaration = self._contract.dispatch or ""
+        reads_axes = setups.binds(declaration, "read_axes")
+        reads_axes &= not setups.binds(declaration, "assume_axes")
         return [
             {
                 "name": kernel.name,
@@ -129,13 +163,16 @@ class _Kernels:
                 "library": library_facts(adapter.library) if adapter else None,
                 "versions": versions.get(kernel.pk, {}),
                 "needsPrepare": reads_axes or kernel.pk in self._keeping_ids,
+                "supports": adapter.condition if adapter else None,
             }
             for kernel in sorted((self._by_id[pk] for pk in ids), key=lambda one: one.slug)
             for adapter in [self._contract.adapter_of(kernel)]
         ]
 
 
-def _row(device: str, case: HeadToHead, picks: Sequence[Placing]) -> schema.DispatchRow:
+def _row(
+    device: str, case: HeadToHead, picks: Sequence[Placing], trained: Trained
+) -> schema.DispatchRow:
     if found := case.recommendation:
         reasons = {one.slug: found.why_passed_over(one) for one in found.passed_over}
     else:
@@ -148,9 +185,24 @@ def _row(device: str, case: HeadToHead, picks: Sequence[Placing]) -> schema.Disp
     return {
         "device": device,
         "case": case.case,
-        "kernels": [
-            {"kernel": p.slug, "runId": p.run_id, "medianNs": p.time, **stated_limits(p)}
-            for p in picks
-        ],
+        "kernels": [_pick(case, one, trained) for one in picks],
+        "ranking": [_pick(case, one, trained) for one in in_recommended_order(case.ranked)],
         "passedOver": [{"kernel": slug, "reason": reason} for slug, reason in reasons.items()],
+    }
+
+
+def _pick(case: HeadToHead, one: Placing, trained: Trained) -> schema.DispatchPick:
+    # A backward that may destroy an input is of no use to a caller who does not know.
+    training = case.contract.training
+    is_trained = (one.kernel_id, case.case["dtype"]) in trained
+    gradients = training.gradients if training and is_trained and not training.overwritten else []
+    outcomes = one.edge_verdict["outcomes"] if one.edge_verdict else {}
+    optional = (edge.name for edge in case.contract.edge_cases if not edge.required)
+    return {
+        "kernel": one.slug,
+        "runId": one.run_id,
+        "medianNs": one.time,
+        "provenOn": [name for name in optional if outcomes.get(name) == "right"],
+        "gradients": gradients,
+        **stated_limits(one),
     }

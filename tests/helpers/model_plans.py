@@ -25,19 +25,20 @@ RIVALS = {
 }
 
 
-def load_tiny_model(root):
-    """Load results in graph mode for one decode step of one sequence with 32 cached tokens."""
+def load_tiny_model(root, config=TINY, dtype="bf16", modes=("graph",), rivals=RIVALS):
+    """Load results for one decode step of one sequence with 32 cached tokens."""
     calls = defaultdict(list)
-    for call in Step(read_architecture(TINY), Serving(context=32)).calls:
+    for call in Step(read_architecture(config), Serving(context=32, dtype=dtype)).calls:
         for contract in performers(call):
             calls[contract.name].append(call)
     copy_contract(root, "attention-prefill")
     for name, of_contract in calls.items():
         contract = copy_contract(root, name)
         results = [
-            made_up(contract, adapter, call.case_in(contract.contract), outcome, "graph")
+            made_up(contract, adapter, call.case_in(contract.contract), outcome, mode)
+            for mode in modes
             for call in of_contract
-            for adapter, outcome in [("pytorch", 1000), *RIVALS.get(call.role, [])]
+            for adapter, outcome in [("pytorch", 1000), *rivals.get(call.role, [])]
         ]
         for result in results:
             result["software"]["packages"].pop("torch", None)

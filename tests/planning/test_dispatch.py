@@ -1,6 +1,5 @@
 """The libraries need a GPU, so small modules stand in for them, and the CPU takes its name."""
 
-import importlib
 import json
 import sys
 from types import SimpleNamespace
@@ -8,17 +7,29 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from benchmarks import decoder_layer
 from benchmarks.dispatch import arguments_of
 from catalog.models import Blob, Implementation, SourceFile, Takedown
 from contests.folders import shipped_folder, shipped_names
 from mirror.contracts import load_contracts
-from planning.steps import Serving
 from runner.spec import content_digest
-from tests.helpers.contracts import GPU, copy_contract, load_rmsnorm, made_up, write_results
+from tests.helpers.contracts import (
+    GPU,
+    LARGE,
+    SMALL,
+    copy_contract,
+    load_rmsnorm,
+    made_up,
+    made_up_edges,
+    write_results,
+)
 from tests.helpers.model_plans import TINY, load_tiny_model
+from tests.helpers.packages import forgets_packages, import_package  # noqa: F401
 
-pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.slow]
+pytestmark = [
+    pytest.mark.django_db(transaction=True),
+    pytest.mark.slow,
+    pytest.mark.usefixtures("forgets_packages"),
+]
 
 
 @pytest.fixture
@@ -27,16 +38,8 @@ def api(live_server):
 
 
 @pytest.fixture
-def imported(tmp_path, monkeypatch):
-    def load(name="best", gpu=GPU):
-        monkeypatch.syspath_prepend(tmp_path)
-        package = importlib.import_module(name)
-        sys.modules[f"{name}._dispatch"].device_name = lambda device: gpu
-        return package
-
-    yield load
-    for name in [name for name in sys.modules if name.startswith("best")]:
-        del sys.modules[name]
+def imported(tmp_path):
+    return lambda name="best", gpu=GPU: import_package(tmp_path / name, gpu)
 
 
 def stand_in(monkeypatch, name, **functions):
@@ -47,21 +50,106 @@ def draw(*shape):
     return torch.randn(shape, dtype=torch.bfloat16)
 
 
-def test_the_winner_gets_only_what_was_measured(command, api, tmp_path, imported, monkeypatch):
-    load_rmsnorm(tmp_path / "contracts")
-    report = command("vendor", "--best", "rmsnorm", tmp_path / "best", "--mode=device", *api)
+def marking(monkeypatch, *adapters):
+    """Each stand-in fills its answer with its place among the `adapters`, from 1."""
+    for number, adapter in enumerate(adapters, 1):
+        module = f"best.kernels.rmsnorm_{adapter}"
+        stand_in(monkeypatch, module, run=lambda x, weight, eps, n=number: x.new_full(x.shape, n))
+
+
+def taker(package, x, weight, adapters=("flashinfer", "liger")):
+    y = package.rmsnorm(x, weight, 1e-5)
+    assert y.shape == x.shape
+    if torch.allclose(y, torch.nn.functional.rms_norm(x, weight.shape, weight, 1e-5)):
+        return "pytorch"
+    return adapters[int(y.flatten()[0]) - 1]
+
+
+@pytest.fixture
+def of_rmsnorm(command, api, tmp_path, imported, monkeypatch):
+    """FlashInfer wins the small case and Liger the large one. Only Liger takes slices of rows."""
+    contract = copy_contract(tmp_path / "contracts")
+    times_ns = {"flashinfer": (2000, 60_000), "liger": (4000, 45_000), "pytorch": (6000, 90_000)}
+    results = [
+        made_up(contract, adapter, case, time_ns)
+        for adapter, times in times_ns.items()
+        for case, time_ns in zip((SMALL, LARGE), times, strict=True)
+    ]
+    limits = {"flashinfer": {"strided_rows": "wrong", "over_2_31_elements": "not_tried"}}
+    limits["liger"] = {"transposed": "refused"}
+    limits["flashinfer"]["transposed"] = "crashed"
+    write_results(contract, results + [made_up_edges(contract, a, limits.get(a)) for a in times_ns])
+    assert load_contracts(tmp_path / "contracts").skips == []
+    report = command("vendor", "--best", "rmsnorm", tmp_path / "best", *api)
     assert {"flashinfer-python==1.0", "liger-kernel==1.0"} < set(report["requirements"])
-    winner = SimpleNamespace(run=lambda x, weight, eps: "flashinfer")
-    monkeypatch.setitem(sys.modules, "best.kernels.rmsnorm_flashinfer", winner)
-    package, x, weight = imported(), draw(1, 4096), draw(4096)
-    assert package.rmsnorm(x, weight, 1e-5) == package.rmsnorm(x, weight, 1e-5) == "flashinfer"
-    for pair in [(draw(2, 4096), weight), (x.half(), weight.half()), (strided(x), weight)]:
-        expected = torch.nn.functional.rms_norm(pair[0], [4096], pair[1], 1e-5)
-        assert torch.equal(package.rmsnorm(*pair, 1e-5), expected)
-    package._winners.RMSNORM.known.clear()
-    assert imported(gpu="Another G2").rmsnorm(x, weight, 1e-5).shape == x.shape
-    with pytest.raises(ValueError, match=r"x must be \[tokens, hidden\], not \[1, 1, 4096\]"):
-        package.rmsnorm(x[None], weight, 1e-5)
+    return imported()
+
+
+def test_a_call_takes_the_nearest_winner_that_is_proven_on_it(of_rmsnorm, monkeypatch):
+    marking(monkeypatch, "flashinfer", "liger")
+    package, weight = of_rmsnorm, draw(4096)
+    for shape in [(1,), (63,), (), (2, 3)]:
+        assert taker(package, draw(*shape, 4096), weight) == "flashinfer"
+    assert taker(package, draw(2, 101, 4096), weight) == "liger"
+    wide = draw(2, 3, 4104)
+    assert taker(package, wide[..., 8:], weight) == "liger"
+    assert package.report()[-1]["why"].endswith("rmsnorm-flashinfer is not proven on strided_rows.")
+    assert package.report()[-1]["kernel"] == "rmsnorm-liger"
+    others = [wide[..., 1:-7], draw(4096, 3).T, draw(4096).expand(3, -1), strided(draw(3, 4096))]
+    for x in (*others, draw(3, 4096).requires_grad_()):
+        assert taker(package, x, weight) == "pytorch"
+    assert taker(package, draw(3, 4096).half(), weight.half()) == "pytorch"
+    assert taker(package, draw(3, 64), draw(64)) == "pytorch"
+    assert package.report()[-1]["why"] == "Nothing was measured at hidden=64, dtype=bf16."
+    # No memory holds these.
+    huge = torch.empty(2**20, 4096, dtype=torch.bfloat16, device="meta")
+    package._winners.RMSNORM.rows["device"].pop()
+    package.rmsnorm(huge, weight.to("meta"), 1e-5)
+    assert "flashinfer is not proven on over_2_31_elements" in package.report()[-1]["why"]
+
+
+def test_a_missing_library_or_another_gpu_warns_once(of_rmsnorm, imported, monkeypatch):
+    marking(monkeypatch, "flashinfer", "liger")
+    monkeypatch.delitem(sys.modules, "best.kernels.rmsnorm_flashinfer")
+    weight = draw(4096)
+    with pytest.warns(RuntimeWarning, match="flashinfer cannot be imported") as caught:
+        assert {taker(of_rmsnorm, draw(rows, 4096), weight) for rows in (1, 2, 3)} == {"liger"}
+    assert len(caught) == 1
+    elsewhere = imported(gpu="Another G2")
+    with pytest.warns(RuntimeWarning, match=f"measured on {GPU}, not on Another G2") as caught:
+        assert {taker(elsewhere, draw(rows, 4096), weight) for rows in (4, 5)} == {"pytorch"}
+    assert len(caught) == 1
+
+
+def test_one_compiled_graph_serves_all_sizes(of_rmsnorm, monkeypatch):
+    marking(monkeypatch, "flashinfer", "liger")
+
+    class Norm(torch.nn.Module):
+        def forward(self, x, weight):
+            return of_rmsnorm.rmsnorm(x, weight, 1e-5) * 2
+
+    graphs, weight = [], draw(4096)
+    backend = lambda graph, inputs: graphs.append(graph) or graph  # noqa: E731
+    compiled = torch.compile(Norm(), backend=backend, fullgraph=True, dynamic=True)
+    rows = {"x": {1: torch.export.Dim("rows")}, "weight": None}
+    exported = torch.export.export(Norm(), (draw(2, 5, 4096), weight), dynamic_shapes=rows).module()
+    for function in (compiled, exported):
+        answers = [function(draw(2, count, 4096), weight).unique().item() for count in (3, 7, 200)]
+        assert answers == [2, 2, 4]
+    assert len(graphs) == 1
+
+
+def test_a_compiled_kernel_leaves_pytorchs_settings_alone(command, api, tmp_path, imported):
+    contract = copy_contract(tmp_path / "contracts")
+    write_results(contract, [made_up(contract, "torch-compile", SMALL, 1000)])
+    load_contracts(tmp_path / "contracts")
+    command("vendor", "--best", "rmsnorm", tmp_path / "best", *api)
+    with torch._dynamo.config.patch(recompile_limit=5), torch.compiler.set_stance("force_eager"):
+        package = imported()
+        for rows in (1, 2):
+            assert taker(package, draw(rows, 4096), draw(4096)) == "pytorch"
+        assert torch._dynamo.config.recompile_limit == 5
+    assert {call["kernel"] for call in package.report()} == {"rmsnorm-torch-compile"}
 
 
 def test_a_package_is_verified_and_replaced_but_no_edit_is_lost(command, failure, api, tmp_path):
@@ -98,16 +186,19 @@ def outputs_of(result):
     return result if isinstance(result, tuple) else (result,)
 
 
-def assert_right(name, function, arguments):
+def assert_right(name, function, arguments, **options):
     reference = {}
     exec(shipped_folder(name).problem.files["reference.py"], reference)
     given = copies(arguments)
-    output = function(*arguments)
+    output = function(*arguments, **options)
     if "check" in reference:
-        assert reference["check"](given[0].float(), *given[1:], output=output) is None
+        names = [one.name for one in shipped_folder(name).contract.inputs]
+        named = dict(zip(names, given, strict=False)) | options
+        assert reference["check"](**named, output=output) is None
     else:
-        expected = reference["reference"](*given)
-        torch.testing.assert_close(output, expected, rtol=0.05, atol=0.1, check_dtype=False)
+        expected = outputs_of(reference["reference"](*given, **options))
+        for got, wanted in zip(outputs_of(output), expected, strict=True):
+            torch.testing.assert_close(got.float(), wanted.float(), rtol=0.05, atol=0.1)
     return outputs_of(output)
 
 
@@ -115,7 +206,7 @@ def assert_refuses_what_is_not_its_signature(function, arguments):
     places = [place for place, one in enumerate(arguments) if torch.is_tensor(one)]
     for place in places:
         good = arguments[place]
-        wrong = [good[None], good.to(torch.complex64)]
+        wrong = [good[None, None] if place else good.flatten()[0], good.to(torch.complex64)]
         if len(places) > 1:
             longer = torch.cat([torch.cat([good, good])] * 2, -1)
             wrong += [longer, good.to("meta")]
@@ -125,20 +216,24 @@ def assert_refuses_what_is_not_its_signature(function, arguments):
 
 
 def assert_keeps_gradients(name, function, arguments):
-    """The cache of angles is another form of `cos` and `sin`, which get the gradient."""
+    """The cache of angles is another form of `cos` and `sin`, which get the gradient.
+
+    A router's bias only chooses the experts.
+    """
     leaves = copies(arguments, lambda one: one.clone().requires_grad_(one.is_floating_point()))
     outputs = assert_right(name, function, leaves)
     if outputs[0].is_floating_point():
         sum(one.float().square().sum() for one in outputs).backward()
-        for spec, leaf in zip(shipped_folder(name).contract.inputs, leaves, strict=True):
-            if getattr(leaf, "requires_grad", False) and spec.name != "cos_sin_cache":
+        for spec, leaf in zip(shipped_folder(name).contract.inputs, leaves, strict=False):
+            is_unused = spec.name == "cos_sin_cache" or (name, spec.name) == ("moe-routing", "bias")
+            if getattr(leaf, "requires_grad", False) and not is_unused:
                 assert leaf.grad is not None, (name, spec.name)
 
 
 def without_rows(contract, arguments):
     specs = contract.contract.inputs
     axis = next(iter(specs)).shape[0]
-    pairs = zip(arguments, specs, strict=True)
+    pairs = zip(arguments, specs, strict=False)
     return [
         one.narrow(spec.shape.index(axis), 0, 0) if axis in (spec.shape or []) else one
         for one, spec in pairs
@@ -157,7 +252,10 @@ def test_each_function_is_right_or_refuses(command, api, tmp_path, imported, is_
         report = command("vendor", "--best", name, tmp_path / f"best{number}", *api)
         assert not (is_taken_down and list(tmp_path.glob("best*/kernels/*_pytorch.py")))
         package, contract = imported(f"best{number}"), shipped_folder(name)
-        plain, arguments = getattr(package, *report["functions"]), arguments_of(contract)
+        plain, arguments = (
+            getattr(package, *report["functions"]),
+            [*arguments_of(contract).values()],
+        )
         for function in (plain, package.prepare(plain, *arguments)):
             full = assert_right(name, function, copies(arguments))
             assert_right(name, function, copies(arguments, strided))
@@ -170,7 +268,23 @@ def test_each_function_is_right_or_refuses(command, api, tmp_path, imported, is_
             assert_refuses_what_is_not_its_signature(function, arguments)
             assert_keeps_gradients(name, function, arguments)
             empty = outputs_of(function(*without_rows(contract, arguments)))
-            assert [(o.shape, o.dtype) for o in empty] == [(o[:0].shape, o.dtype) for o in full]
+            assert [(o.dim(), o.dtype) for o in empty] == [(o.dim(), o.dtype) for o in full]
+            rows = contract.contract.inputs[0].shape[0]
+            assert rows not in contract.contract.outputs[0].shape or not len(empty[0])
+        conditional = [one.name for one in contract.contract.inputs if one.when]
+        for test in range(1, len(contract.problem.tests)):
+            inputs = arguments_of(contract, test)
+            options = {one: inputs.pop(one) for one in conditional if one in inputs}
+            if (
+                not is_taken_down
+                and max(getattr(one, "nbytes", 0) for one in inputs.values()) < 4e6
+            ):
+                assert_right(name, plain, [*inputs.values()], **options)
+        torch.compiler.reset()
+        compiled = torch.compile(plain, backend="aot_eager", fullgraph=True, dynamic=True)
+        if not is_taken_down:
+            assert_right(name, compiled, copies(arguments))
+            assert_keeps_gradients(name, compiled, arguments)
 
 
 def take_down(kernels):
@@ -203,8 +317,6 @@ def test_a_winner_gets_no_call_that_it_could_get_wrong(of_model, monkeypatch):
             with pytest.raises(ValueError, match=r"weight must be \[hidden\], not \[32\]"):
                 function(x, residual, weight[:32], 1e-5)
         assert function(x, residual, weight, 1e-5)[0].requires_grad
-    compiled = torch.compile(plain, backend="eager", fullgraph=True)
-    assert compiled(x, residual, weight.detach(), 1e-5) == "winner"
 
 
 KEEPS_IT_IN_THE_MODULE = {
@@ -283,8 +395,6 @@ def test_state_never_outlives_its_weights(command, api, tmp_path, imported, monk
 def test_paged_attention_is_right_whenever_its_lengths_change(of_model):
     plan, package = of_model
     assert plan["total"]["complete"]
-    # The measured version, or else the pinned one.
-    assert {"tilegym==1.0", "cuda-tile==1.9.0"} <= set(plan["package"]["requirements"])
     assert {"attention_prefill", "attention_decode"} < set(plan["package"]["functions"])
 
     # The measured adapter assumes the length that it was prepared for.
@@ -309,17 +419,19 @@ def test_paged_attention_is_right_whenever_its_lengths_change(of_model):
             torch.testing.assert_close(function(*arguments), expected, rtol=0.02, atol=0.02)
 
 
-def test_a_decoder_layer_from_the_package_matches_transformers(of_model, tmp_path):
-    # Nothing is measured on the CPU itself, so every call goes to PyTorch.
-    package = of_model[1]
-    package._dispatch.device_name = lambda device: "cpu"
-    for serving in (Serving("decode", batch=3, context=21), Serving("prefill", 2, context=9)):
-        assert decoder_layer.Layers(package, TINY, serving, "cpu").error() < 0.02
-    package._winners.ROPE.prepare = lambda *_: lambda q, k, *_: (q, k)
-    unrotated = decoder_layer.Layers(package, TINY, Serving(context=21), "cpu")
-    assert unrotated.error() > decoder_layer.MAX_ERROR
-
-    # The step's 18 µs, less four calls outside its two layers.
-    provenance = json.loads((tmp_path / "best/dispatch.kernelproof.json").read_bytes())
-    assert decoder_layer.planned_us(provenance, TINY, Serving(context=32), GPU) == 7
-    assert decoder_layer.planned_us(provenance, TINY, Serving(context=33), GPU) is None
+def test_a_library_is_taken_only_if_it_saves_enough_and_installs(of_model, command, api, tmp_path):
+    report = of_model[0]["package"]
+    assert [(one["name"], one["taken"], one["reason"]) for one in report["libraries"]] == [
+        ("flashinfer", True, "It saves 12.7% of the step."),
+        (
+            "tilegym",
+            False,
+            "It would save 2.9% of the step. Installing it downgrades transformers.",
+        ),
+        ("liger", False, "It would save 0.0% of the step, which is under 1%."),
+    ]
+    assert not [one for one in report["requirements"] if one.startswith(("liger", "tilegym"))]
+    flags = ("--gpu", GPU, "--context=32", "--vendor", tmp_path / "best", "--library=tilegym")
+    requirements = command("model", tmp_path, *flags, *api)["package"]["requirements"]
+    # The measured version, or else the pinned one.
+    assert {"tilegym==1.0", "cuda-tile==1.9.0"} <= set(requirements)

@@ -25,7 +25,7 @@ from mirror.contracts import load_contracts
 from planning.config_files import read_model_config
 from planning.configs import family_of
 from planning.dispatch import package
-from planning.dispatch.fetching import fetch_table
+from planning.dispatch.vendoring import vendor_model
 from planning.picking import is_cpu
 from planning.plans import bench_command
 from planning.shipped import SHIPPED_MODELS, shipped_model
@@ -86,6 +86,7 @@ class Command(base.Command):
             f"if --api is given or {TOKEN_VARIABLE} is set.",
         )
         add("--vendor", type=Path, metavar="DIR", help="Write a package that calls the winners.")
+        base.add_library_argument(parser, "--vendor")
         catalog = parser.add_mutually_exclusive_group()
         catalog.add_argument(
             "--api", metavar="URL", help=f"The server to ask. Default: {DEFAULT_URL}."
@@ -99,6 +100,7 @@ class Command(base.Command):
         request = self._trace_request(options) if is_traced else _model_request(options)
         request |= {"hardware": options["gpu"], "mode": options["mode"]}
         request["withShapes"] = True if options["vendor"] else None
+        request["withLibraries"] = options["library"] or None
         request = {key: value for key, value in request.items() if value is not None}
         has_workers = options["api"] or os.environ.get(TOKEN_VARIABLE)
         is_local = options["local"] or (options["measure"] and not has_workers)
@@ -114,7 +116,8 @@ class Command(base.Command):
                 plan, absent = self._measure_here(api, request)
             elif options["measure"]:
                 plan = self._measure_on_workers(api, request, plan)
-            written = _vendor(api, plan, options["vendor"]) if options["vendor"] else None
+            folder = options["vendor"]
+            written = vendor_model(api, plan, folder, options["library"]) if folder else None
         if is_local:
             _drop_server_from_commands(plan)
         lines = (
@@ -122,6 +125,7 @@ class Command(base.Command):
         )
         lines += listed("Not measured here:", absent)
         if written:
+            del plan["shapes"]
             self.report({**plan, "package": written}, [*lines, "", *package.report_lines(written)])
         else:
             self.report(plan, lines)
@@ -197,12 +201,3 @@ def _drop_server_from_commands(plan: Plan) -> None:
     for row in plan["operations"]:
         if row["contract"] and (gap := row["gap"]) and gap["command"]:
             gap["command"] = bench_command(row["contract"], row["case"], plan["gpu"], plan["mode"])
-
-
-def _vendor(api: Api, plan: Plan, folder: Path) -> Json:
-    """Write a package that serves both phases, at every batch and context that was measured."""
-    if not plan["hardware"]:
-        raise InputError(f"Nothing is measured on {plan['gpu'] or 'any GPU'}. Add --measure.")
-    gpu, mode = plan["hardware"]["slug"], plan["mode"]
-    tables = [fetch_table(api, name, gpu, mode, some) for name, some in plan.pop("shapes").items()]
-    return package.write_package(folder, tables, mode, api.public_url)

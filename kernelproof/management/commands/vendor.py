@@ -9,7 +9,7 @@ from kernelproof.client.provenance import verify
 from kernelproof.client.vendoring import vendor
 from kernelproof.management import base
 from planning.dispatch import package
-from planning.dispatch.fetching import fetch_table
+from planning.dispatch.vendoring import vendor_contract
 from runner.errors import InputError
 from runner.shell import shell_command
 from runner.spec import MODES, Json
@@ -40,10 +40,13 @@ class Command(base.Command):
         parser.add_argument(
             "--mode", choices=MODES, help="With --best. Default: graph, if measured."
         )
+        base.add_library_argument(parser, "--best")
 
     def run(self, options: Json) -> None:
-        if (options["gpu"] or options["mode"]) and not options["best"]:
-            raise InputError("--gpu and --mode choose among winners, so they need --best.")
+        if (options["gpu"] or options["mode"] or options["library"]) and not options["best"]:
+            raise InputError(
+                "--gpu, --mode and --library choose among winners, so they need --best."
+            )
         if options["best"] and options["folder"] and not options["verify"]:
             self._vendor_best(options)
         elif options["verify"] and not options["slug"]:
@@ -64,10 +67,10 @@ class Command(base.Command):
 
     def _vendor_best(self, options: Json) -> None:
         with Api(options["api"]) as api:
-            table = fetch_table(api, options["slug"], options["gpu"] or "", options["mode"] or "")
-        report = package.write_package(
-            options["folder"], [table], table.served["mode"], api.public_url
-        )
+            setting = options["gpu"] or "", options["mode"] or ""
+            report = vendor_contract(
+                api, options["slug"], *setting, options["folder"], options["library"]
+            )
         self.report(report, package.report_lines(report))
 
     def _verify(self, folder: Path) -> None:
