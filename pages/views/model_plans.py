@@ -18,8 +18,11 @@ from api.model_plans.dossier import (
 )
 from api.model_plans.schema import ModelPlan, PlannedOperation, ServingQuery
 from catalog.contracts import StoredContract, stored_contracts
+from catalog.hardware import card_key
+from evidence.measuring.measure_jobs import known_cards
 from pages import model_form
 from pages.rendering import Context, page
+from planning.picking import is_cpu
 from planning.shipped import shipped_model
 from planning.steps import CACHE_FORMATS
 from runner.dtypes import CASE_DTYPES
@@ -74,6 +77,7 @@ def model(request: HttpRequest, slug: str) -> Context | HttpResponse:
         **({"json_url": None} if is_posted else {}),
         "operations": rows,
         "has_vllm": has_vllm,
+        "can_queue": _can_queue(plan["gpu"]),
         "vllm_options": [*options.values()],
         "bars": _bars(rows, with_pytorch=plan["total"]["complete"]),
         "usual_steps": {
@@ -124,6 +128,11 @@ def _row(row: PlannedOperation, contract: StoredContract | None, has_vllm: bool)
         "pytorch": row["estimate"]["pytorch"] if row["estimate"] else row["pytorch"],
         "saving_ns": row["savingOverVllmNs"] if has_vllm else row["savingOverPytorchNs"],
     }
+
+
+def _can_queue(gpu: str) -> bool:
+    """Say whether a job for this device is accepted even while no worker has one."""
+    return not gpu or is_cpu(gpu) or card_key(gpu) in map(card_key, known_cards())
 
 
 def _model_command(plan: ModelPlan, cache: str | None, **flags: object) -> str:

@@ -183,3 +183,6 @@ def test_the_pages_command_for_gaps_names_its_whole_step(db, client, tmp_path):
         *("--page-size", "16", "--phase", "prefill", "--batch", "3", "--context", "40"),
         *("--measure", "--local"),
     ]
+    for gpu, is_offered in (("A100", True), ("Unseen 9", False)):
+        page = client.get("/models/llama-3.1-8b", {"hardware": gpu}).text
+        assert ("kernelproof bench" in page) == is_offered
