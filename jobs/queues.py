@@ -31,8 +31,8 @@ def enqueue(
 ) -> Job:
     needs = needs or Needs()
     target = model_of(needs) + ", again" * ("otherThan" in needs)
-    # Or a request for one mode would join the job for another.
-    target += "".join(f", {mode}" for mode in payload.get("modes", []))
+    # Or a request for one mode or pass would join the job for another.
+    target += "".join(f", {one}" for one in (*payload.get("modes", []), payload.get("pass")) if one)
     with transaction.atomic():
         job, _ = Job.objects.unfinished().get_or_create(
             subject=subject,

@@ -217,13 +217,22 @@ class _LocalTools:
         case: dict[str, int | str] | None = None,
         device: Device = "cuda",
         mode: Mode = "device",
+        training: bool = False,
     ) -> Json:
         """Tests and times a kernel on this machine. `kernel` is the path of a folder with
         kernel.yml, or of a file if `problem` is a problem's path. If `status` is not "passed", read
         `diagnosis`, or for a contract's kernel `edgeCases`, which has those that it is not right
         on. `standing` says where it would rank: for a contract, on each of its `cases`."""
         cases = [case] if case else []
-        found = measure(kernel, problem, cases=cases, device=device, mode=mode, api=self._api_url)
+        found = measure(
+            kernel,
+            problem,
+            cases=cases,
+            device=device,
+            mode=mode,
+            training=training,
+            api=self._api_url,
+        )
         result = found.document
         answer = {**_only(result, *RESULT_KEYS), "cases": _without_samples(result["cases"])}
         if "edgeCases" in result:
@@ -240,14 +249,23 @@ class _LocalTools:
         kernels: list[str] | None = None,
         device: Device = "cuda",
         mode: Mode = "device",
+        training: bool = False,
     ) -> Json:
         """Measures a contract's installed libraries and your own `kernels` in turns on this
         machine, with the edge cases, and ranks them. A kernel is the path of a file that defines
         `run`, or of a folder. Each of `cases` gives the contract's axes, and perhaps a dtype.
-        `edgeCases` has those that a kernel is not right on. A required one costs it its rank."""
+        `edgeCases` has those that a kernel is not right on. A required one costs it its rank.
+        `training` times forward and backward together."""
         if not cases:
             raise InputError("Give `cases`. The tool `contracts` has each one's `defaultCases`.")
-        rows = bench(contract, kernels=kernels or [], cases=cases, device=device, modes=[mode])
+        rows = bench(
+            contract,
+            kernels=kernels or [],
+            cases=cases,
+            device=device,
+            modes=[mode],
+            training=training,
+        )
         absent = {row.kernel: row.reason for row in rows if row.status == "unsupported"}
         tried = {(row.kernel, row.case["dtype"]): row.edge_cases for row in rows}
         return {

@@ -82,6 +82,8 @@ def place_field(usual: dict[str, str], hardware: str = "") -> forms.ChoiceField:
         )
         if field.initial is None:
             field.help_text = f"Our runner cannot measure on {hardware}. Choose another."
+        elif field.initial in absent:
+            field.help_text = f"No {card(field.initial)} is attached, so a job for it would wait."
     return field
 
 

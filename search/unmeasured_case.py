@@ -8,7 +8,7 @@ from catalog.contracts import StoredContract, contracts_meaning
 from catalog.models import OperationProfile
 from runner.dtypes import dtype_named
 from runner.errors import InputError
-from runner.spec import Json
+from runner.spec import Json, Pass
 from search.cases import measured_cases
 from search.criteria import Criteria
 from search.matching import profiles_in_brief
@@ -28,7 +28,7 @@ def unmeasured_case(
     """`chosen` is the operation that answers the search, which may mean the same as a contract."""
     query = reading.query
     is_specific = query.sizes or any(map(query.wanted, ("gpu", "dtype", "shape", "mode")))
-    if not is_specific or query.timed_pass not in (None, "forward"):
+    if not is_specific:
         return None
     contracts = named_contracts(reading)
     if chosen and not contracts:
@@ -37,7 +37,8 @@ def unmeasured_case(
         # An operation that is named by its slug brings its own sizes, as rmsnorm-h5120 does.
         fixed = [SizeRange(axis, size, size) for axis, size in chosen.constants.items()]
         criteria = Criteria(replace(query, sizes=[*fixed, *query.sizes]))
-    for contract in contracts:
+    pass_name: Pass = "training" if query.wants_gradients else "forward"
+    for contract in (one.in_pass(pass_name) for one in contracts if pass_name in one.passes):
         (profile,) = profiles_in_brief(OperationProfile.objects.filter(pk=contract.operation.pk))
         if case := _case_of(contract, profile.named_dtypes, criteria):
             is_measured = any(not one.mismatches for one in measured_cases([profile], criteria))

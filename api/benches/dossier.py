@@ -10,7 +10,7 @@ from api.common import parts
 from api.http.errors import found_or_404
 from api.http.readers import Reader, source_for
 from api.submissions.workers import job_row
-from catalog.contracts import contract_of
+from catalog.contracts import contract_of, stored_contract
 from catalog.identity import ID_PATTERN
 from catalog.models import Implementation
 from catalog.source import Source
@@ -108,7 +108,11 @@ def bench_dossier(job: Job, reader: Reader | None = None) -> schema.Bench:
 
 def listed_jobs(jobs: Iterable[Job]) -> list[Json]:
     """Describe jobs for a list. One that measures a contract's adapters names it and its cases."""
-    return [
-        {**job_row(job), "contract": benched_contract(job), "cases": job.payload.get("cases", [])}
-        for job in jobs
-    ]
+    rows = []
+    for job in jobs:
+        row: Json = {**job_row(job), "pass": pass_of(job.payload)}
+        if (name := benched_contract(job)) and (contract := stored_contract(name)):
+            cases = [*map(contract.without_defaults, job.payload["cases"])]
+            row |= {"contract": name, "cases": cases}
+        rows.append(row)
+    return rows

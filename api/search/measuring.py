@@ -8,7 +8,9 @@ from contests.contract import case_text
 from contests.folders import shipped_names
 from contests.limits import why_too_large
 from evidence.measuring.measure_jobs import known_cards
+from runner.result import of_pass
 from runner.shell import shell_command
+from runner.spec import Json
 from search.criteria import architectures_of
 from search.query import Query
 from search.unmeasured_case import UnmeasuredCase
@@ -21,14 +23,15 @@ def measuring_offer(found: UnmeasuredCase, query: Query, api_url: str) -> schema
     if asked and any(name.startswith("gfx") for name in architectures_of(asked)):
         return None
     gpu = next((card for card in known_cards() if card_key(card) == card_key(asked or "")), None)
-    flags = {"case": case_text(contract.without_defaults(case)), "mode": query.wanted("mode")}
+    flags: Json = {"case": case_text(contract.without_defaults(case)), "mode": query.wanted("mode")}
+    flags |= of_pass(contract.pass_name)
     on_workers = shell_command("kernelproof bench", contract.name, **flags, gpu=gpu, api=api_url)
-    form = urlencode(case | ({"hardware": gpu} if gpu else {}))
+    form = urlencode({**case, **of_pass(contract.pass_name), **({"hardware": gpu} if gpu else {})})
     is_allowed = why_too_large(contract, case) is None and bool(gpu or not asked)
     target = contract.name if contract.name in shipped_names() else f"./{contract.name}"
     return {
         "contract": {"name": contract.title, "slug": contract.name},
-        "case": case,
+        "case": contract.without_defaults(case),
         "gpu": gpu or asked,
         "command": shell_command("kernelproof bench", target, **flags),
         "workersCommand": on_workers if is_allowed else None,

@@ -84,7 +84,7 @@ def _tally(shown: Run, current: list[Run], count: int) -> schema.CaseTally:
     ]
     if ranks:
         place = "" if wins else f" Its best place is #{min(ranks)}."
-        sentences.append(f"It is fastest in {wins:,} of the {len(ranks):,} with a rival.{place}")
+        sentences.append(f"It wins or ties {wins:,} of the {len(ranks):,} with a rival.{place}")
     elif passed:
         sentences.append("None has a rank beside a rival.")
     return {
@@ -100,6 +100,7 @@ def _tally(shown: Run, current: list[Run], count: int) -> schema.CaseTally:
             hardware=shown.cohort.hardware.model,
             mode=shown.cohort.mode,
             kernel=shown.implementation.slug,
+            **{"pass": shown.cohort.workload.manifest["spec"].get("pass")},
         ),
     }
 

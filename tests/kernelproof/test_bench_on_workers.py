@@ -115,6 +115,8 @@ def test_a_job_waits_for_a_named_card_and_only_its_account_cancels_it(
     job = mine("contracts/rmsnorm/benches", {"gpu": "a100"}).json()
     assert (job["waiting"], job["model"]) == (True, "NVIDIA A100")
     assert other("contracts/rmsnorm/benches", {"gpu": "a100"}).json()["id"] != job["id"]
+    for asked in ({"gpu": "a100", "pass": "training"}, {"gpu": "b200"}):
+        assert mine("contracts/rmsnorm/benches", asked).json()["id"] != job["id"]
     announce(gpu("NVIDIA A100-SXM4-40GB", "sm_80", "second"))
     assert client.get(job["url"]).json()["waiting"]
     announce(gpu("NVIDIA A100-SXM4-80GB", "sm_80", "third"))

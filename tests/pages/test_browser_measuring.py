@@ -59,6 +59,7 @@ def test_an_author_meets_the_rivals_and_corrects_a_name(site, browser):
     expect(summary).to_be_visible(timeout=PATIENCE_S * 1000)
     assert_fits_and_is_accessible(page)
     page.get_by_role("link", name="Beside its rivals").click()
+    page.set_viewport_size({"width": 1280, "height": 800})
     for name in ("slwo v1", "F.rms"):
         expect(page.locator(".duel thead").first.get_by_role("link", name=name)).to_be_visible()
 
