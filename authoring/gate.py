@@ -116,7 +116,8 @@ def compare_folder(
             again = [case for case in problem.benchmarks if _text(case.args) in noisy]
             problem = replace(problem, benchmarks=again)
         if problem.format == "contract":
-            both = [Entrant(one.name, one.kernel, adapter and adapter.adapter) for one in rivals]
+            entrant = adapter or Entrant("", kernel)
+            both = [replace(entrant, kernel=one.kernel, is_fixed=False) for one in rivals]
             passed = [one["case"] for one in compared.values() if one["outcome"] != "failed"]
             old, new = edge_rows_of(both, whole, passed, runner, device, on_step)
             # A fault that the baseline has too is no regression.

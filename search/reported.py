@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from catalog.contracts import StoredContract, contracts_among, is_contract
 from catalog.db.prepared import prepared
 from catalog.indexes.axes import find_axis
+from contests.contract import Contract
 from evidence.models import ReportedTable
 from evidence.reported.lookup import PLAIN_FORMAT, ReportedTime, ReportedTimes
 from runner.spec import Json
@@ -113,7 +114,7 @@ def _in_format(
     return exact or [(times, asked) for times, name in own if name == PLAIN_FORMAT]
 
 
-def sizes_for(contract: StoredContract, query: Query) -> list[SizeRange]:
+def sizes_for(contract: Contract, query: Query) -> list[SizeRange]:
     """Return the sizes asked for, under the contract's names for their axes where it has them."""
     axes = [axis.name for axis in contract.axes]
     sizes = [replace(s, axis=s.axis and (find_axis(s.axis, axes) or s.axis)) for s in query.sizes]

@@ -22,10 +22,11 @@ from evidence.measuring.digests import edge_report_digest
 from evidence.measuring.recording import Finding, record_results
 from evidence.models import Run
 from jobs.leases import Lease
+from runner.client import Runner
 from runner.edge_cases.report import EdgeReport
 from runner.errors import InputError
 from runner.options import within_options
-from runner.result import PROTOCOL_VERSION, Device, OfPass, pass_of
+from runner.result import PROTOCOL_VERSION, Device, OfPass, Result, pass_of
 from runner.spec import Json, Mode, Pass, Problem, package_key
 
 JOB_KIND = "bench"
@@ -119,7 +120,8 @@ class _Bench:
         by_slug = {kernel.slug: kernel for kernel in kernels}
         entrants = [entrant_of(kernel, contract.adapter_of(kernel)) for kernel in kernels]
         cases = [case for own in groups.values() for case in own]
-        usual, beside = [], defaultdict(list)
+        usual: list[tuple[Entrant, Result]] = []
+        beside: dict[Runner, list[tuple[Entrant, Result]]] = defaultdict(list)
         for runner, whole in self._runners.plan(problem, cases, entrants, device).items():
             self._absences += whole.absent
             (tried,) = try_edge_cases([whole], runner, device, *progress)

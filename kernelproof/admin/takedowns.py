@@ -66,9 +66,8 @@ class TakedownReach:
         held: list[tuple[object, str, str]] = [*self.problem_files]
         for table, owner in ((SourceFile, "implementation"), (SkillFile, "skill")):
             found = table._base_manager.filter(digest__in=self.digests)
-            held += [
-                ((owner, pk), *file) for pk, *file in found.values_list(owner, "path", "digest")
-            ]
+            for pk, path, digest in found.values_list(owner, "path", "digest"):
+                held.append(((owner, pk), path, digest))
         # A file that has no path, such as a profile's report, goes by its digest.
         names, holders = {digest: digest for digest in self.digests}, defaultdict(set)
         for holder, path, digest in held:
