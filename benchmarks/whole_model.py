@@ -8,6 +8,7 @@ and then take turns to be timed. It needs the package's requirements and `transf
 """
 
 import argparse
+import gc
 import importlib
 import json
 import multiprocessing
@@ -16,6 +17,7 @@ import statistics
 import sys
 import time
 import traceback
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -106,6 +108,7 @@ class Side:
             self.package.apply(self.model)
 
     def drop_weights(self) -> None:
+        gc.collect()
         for weight in self.model.parameters():
             weight.data = weight.new_zeros(1).expand(weight.shape)
         torch.cuda.empty_cache()
@@ -191,6 +194,7 @@ class Side:
 def serve(pipe: Connection, lock: Any, *arguments: Any) -> None:
     """Warm up and say so, wait for a turn, and send the result. An error is sent as text."""
     options = arguments[-1]
+    warnings.filterwarnings("ignore", "Warning: Profiler clears")
     try:
         side = Side(*arguments)
         if side.row.batch > MAX_SHARED_BATCH and lock.acquire(timeout=options.patience_s / 3):
@@ -198,7 +202,7 @@ def serve(pipe: Connection, lock: Any, *arguments: Any) -> None:
         else:
             side.generate({1: torch.cuda.empty_cache})
         side.drop_weights()
-        pipe.send({"readyAt": time.time()})
+        pipe.send({"readyAt": time.time(), "idleMib": torch.cuda.memory_reserved() // 2**20})
         pipe.recv()
         side.draw_weights()
         result = side.measure(options.repeats)
@@ -255,8 +259,9 @@ def main() -> None:
         folders.setdefault(model, {BASELINE: None})[folder] = Path(folder).resolve()
     spawning = multiprocessing.get_context("spawn")
     lock, workers = spawning.Lock(), {}
-    for row in options.rows:
-        for model, sides in folders.items():
+    for model, sides in folders.items():
+        # The largest batch comes last, when the other processes have given back their memory.
+        for row in sorted(options.rows, key=lambda name: ROWS[name].batch):
             for side, path in sides.items():
                 pipe, theirs = spawning.Pipe()
                 given = (theirs, lock, config_of(model, options), path, ROWS[row], options)
