@@ -36,6 +36,10 @@ def site(tmp_path_factory):
     with Installation(tmp_path_factory.mktemp("glanced")) as installation:
         installation.serve("--no-worker")
         save_results(installation.folder / "saved", results)
+        quantize = shipped_folder("quantize-fp8")
+        sizes = ({"tokens": 1, "hidden": 256, "scales": one} for one in ("token", "block"))
+        own = [made_up(quantize, "pytorch", quantize.contract.case(one), 1000) for one in sizes]
+        save_results(installation.folder / "saved", own)
         installation.report("import", "contracts", installation.folder / "saved")
         yield installation
 
@@ -76,6 +80,15 @@ def test_a_grid_explains_its_figures_keeps_its_headings_and_leads_to_code(site, 
     row.locator(".pick").click()
     expect(page.locator(":target")).to_contain_text(shipped_libraries()["liger"].install_command)
     expect(page.locator(":target")).to_contain_text("def run(")
+
+
+def test_a_label_names_an_option_only_where_it_is_off_its_default(site, browser):
+    page = browser.new_page(viewport=DESKTOP)
+    page.goto(f"{site.url}/contracts/quantize-fp8?hardware=imaginary-g1")
+    expect(page.locator(".times .group")).to_have_count(2)
+    expect(page.locator(".times .group", has_text="scales")).to_contain_text(["scales=block"])
+    expect(page.locator(".times")).not_to_contain_text("scales=token")
+    expect(page.locator(".key")).to_contain_text("scales=token")
 
 
 def test_a_phone_narrows_a_grid_and_sees_each_name_beside_its_time(site, browser):
