@@ -14,8 +14,11 @@ KINDS = {
         "fp8_quantization",
     ),
     "Experts": ("expert_routing", "expert_mlp", "expert_mlp_fp8", "expert_mlp_mxfp4"),
-    "Norms and activations": ("rms_norm", "residual_rms_norm", "gated_silu", "gated_gelu"),
-    "Sampling and losses": ("row_softmax", "top_p_draw"),
+    "Norms and activations": (
+        *("rms_norm", "residual_rms_norm", "layer_norm"),
+        *("gated_silu", "gated_gelu"),
+    ),
+    "Sampling and losses": ("row_softmax", "top_p_draw", "cross_entropy"),
 }
 
 

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from contests.folders import shipped_folder, shipped_names
+from contests.kinds import KINDS, kind_of
 from runner.expressions import evaluate
 from runner.formats.contract import TORCH_DTYPES, call_by_name, outside_tolerance
 from runner.options import sets_option
@@ -338,3 +339,7 @@ def test_samples_pass_with_or_without_the_ties_at_the_edge(sampling):
 )
 def test_a_wrong_sampler_is_refused(sampling, sample, reason):
     assert reason in sampling.fault(sample(sampling.inputs["probabilities"]))
+
+
+def test_each_contract_is_of_one_of_our_kinds():
+    assert [n for n in shipped_names() if kind_of(shipped_folder(n).contract) not in KINDS] == []
