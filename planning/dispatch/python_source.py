@@ -30,6 +30,7 @@ capture a CUDA graph.
 import inspect
 
 import torch
+from torch import is_grad_enabled
 from torch.compiler import is_compiling
 
 from . import _dispatch, _winners
@@ -177,7 +178,8 @@ def _function(table: Table) -> str:
         f"    _contract = _winners.{name.upper()}",
         "    if is_compiling():",
         f"        return _contract.operator({arguments})",
-        f"    _key = _contract.key({arguments})",
+        "    # This is `_contract.key`, written out to save a call.",
+        *_block("_key = (", _key_parts(table), ")", ending=""),
         "    _run = _contract.known.get(_key)",
         "    if _run is None:",
         f"        return _contract.learn(_key, {arguments})",
@@ -186,8 +188,8 @@ def _function(table: Table) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _key_lines(table: Table) -> list[str]:
-    """Write the lambda that keys the cache of choices. A loop in it would slow every call."""
+def _key_parts(table: Table) -> list[str]:
+    """Write the key of the cache of choices. A loop in it would slow every call."""
     signature, parameters = table.served["signature"], _parameters(table)
     inputs = {one["name"]: one for one in signature["inputs"]}
     axes = [one["name"] for one in signature["axes"]]
@@ -209,8 +211,7 @@ def _key_lines(table: Table) -> list[str]:
     parts.append(f"is_grad_enabled() and ({''.join(f'{one}, ' for one in gradients)})")
     overwritten = [name for name, one in inputs.items() if one["overwritten"]]
     parts += [f"{a}.data_ptr() == {b}.data_ptr()" for a, b in combinations(overwritten, 2)]
-    opening = f"    key=lambda {', '.join(parameters)}: ("
-    return [opening, *(f"        {part}," for part in parts), "    ),"]
+    return parts
 
 
 def _described(argument: ContractArgument) -> str:
@@ -244,7 +245,7 @@ def _winners(table: Table) -> str:
         *_block("outputs={", map(_argument, signature["outputs"]), "}"),
         f"    requires={signature['requires']!r},",
         f"    met_when={served['metWhen']!r},",
-        *_key_lines(table),
+        *_block(f"key=lambda {', '.join(_parameters(table))}: (", _key_parts(table), ")"),
         f"    declaration={declaration if served['declaration'] else None},",
         *_block("fallbacks=[", filter(None, fallbacks), "]"),
         *_block("kernels=[", kernels.values(), "]"),
@@ -264,8 +265,8 @@ def _performers(tables: Sequence[Table]) -> str:
     )
 
 
-def _block(opening: str, items: Iterable[str], closing: str) -> list[str]:
-    return [f"    {opening}", *(f"        {item}," for item in items), f"    {closing},"]
+def _block(opening: str, items: Iterable[str], closing: str, ending: str = ",") -> list[str]:
+    return [f"    {opening}", *(f"        {item}," for item in items), f"    {closing}{ending}"]
 
 
 def _keywords(**facts: object) -> str:

@@ -9,7 +9,8 @@ import torch
 
 from benchmarks.dispatch import arguments_of
 from catalog.models import Blob, Implementation, SourceFile, Takedown
-from contests.folders import shipped_folder, shipped_names
+from contests.folders import read_folder, shipped_folder, shipped_names
+from contests.saved import save_results
 from mirror.contracts import load_contracts
 from runner.spec import content_digest
 from tests.helpers.contracts import (
@@ -106,6 +107,22 @@ def test_a_call_takes_the_nearest_winner_that_is_proven_on_it(of_rmsnorm, monkey
     package._winners.RMSNORM.rows["device"].pop()
     package.rmsnorm(huge, weight.to("meta"), 1e-5)
     assert "flashinfer is not proven on over_2_31_elements" in package.report()[-1]["why"]
+
+
+def test_a_gradient_goes_only_to_a_kernel_that_is_proven_on_it(
+    of_rmsnorm, command, api, tmp_path, imported, monkeypatch
+):
+    training = read_folder(tmp_path / "contracts/rmsnorm").in_pass("training")
+    trained = [made_up(training, "liger", LARGE, 99_000), made_up_edges(training, "liger")]
+    trained[0]["protocol"]["pass"] = "training"
+    save_results(tmp_path / "contracts/rmsnorm", trained)
+    assert load_contracts(tmp_path / "contracts").skips == []
+    command("vendor", "--best", "rmsnorm", tmp_path / "best2", *api)
+    stand_in(monkeypatch, "best2.kernels.rmsnorm_liger", run=lambda x, *_: x * 0 + 2)
+    package, weight = imported("best2"), draw(4096).requires_grad_()
+    assert taker(package, draw(3, 4096), weight) == "liger"
+    assert "flashinfer is not proven on the gradient of weight" in package.report()[-1]["why"]
+    assert taker(package, draw(3, 4104)[:, 8:], weight) == "pytorch"
 
 
 def test_a_missing_library_or_another_gpu_warns_once(of_rmsnorm, imported, monkeypatch):
