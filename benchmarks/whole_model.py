@@ -168,7 +168,12 @@ class Side:
 
     def profile_lines(self, step_ms: float) -> list[str]:
         profile = torch.profiler.profile()
-        self.between(profile.start, lambda: (self.wait(), profile.stop()), PROFILED_TOKENS)
+
+        def stop() -> None:
+            self.wait()
+            profile.stop()
+
+        self.between(profile.start, stop, PROFILED_TOKENS)
         steps = 1 if self.row.is_prefill else PROFILED_TOKENS
         gpu_us, host_us, counts = Counter[str](), Counter[str](), Counter[str]()
         for event in profile.key_averages():
@@ -197,10 +202,15 @@ def serve(pipe: Connection, lock: Any, *arguments: Any) -> None:
     warnings.filterwarnings("ignore", "Warning: Profiler clears")
     try:
         side = Side(*arguments)
-        if side.row.batch > MAX_SHARED_BATCH and lock.acquire(timeout=options.patience_s / 3):
-            side.generate({1: lambda: (torch.cuda.empty_cache(), lock.release())})
-        else:
-            side.generate({1: torch.cuda.empty_cache})
+        is_large = side.row.batch > MAX_SHARED_BATCH
+        has_lock = is_large and lock.acquire(timeout=options.patience_s / 3)
+
+        def after_prefill() -> None:
+            torch.cuda.empty_cache()
+            if has_lock:
+                lock.release()
+
+        side.generate({1: after_prefill})
         side.drop_weights()
         pipe.send({"readyAt": time.time(), "idleMib": torch.cuda.memory_reserved() // 2**20})
         pipe.recv()

@@ -114,7 +114,6 @@ def test_a_gradient_goes_only_to_a_kernel_that_is_proven_on_it(
 ):
     training = read_folder(tmp_path / "contracts/rmsnorm").in_pass("training")
     trained = [made_up(training, "liger", LARGE, 99_000), made_up_edges(training, "liger")]
-    trained[0]["protocol"]["pass"] = "training"
     save_results(tmp_path / "contracts/rmsnorm", trained)
     assert load_contracts(tmp_path / "contracts").skips == []
     command("vendor", "--best", "rmsnorm", tmp_path / "best2", *api)
