@@ -208,7 +208,9 @@ def _key_parts(table: Table) -> list[str]:
         is_given = f"{name} is not None and " if is_conditional else ""
         if not (inputs[name]["dtype"] or "").startswith(("int", "uint")):
             gradients.append(f"{is_given}{name}.requires_grad")
-    parts.append(f"is_grad_enabled() and ({''.join(f'{one}, ' for one in gradients)})")
+    # A kernel may be proven on the gradients of some inputs only.
+    any_of, each_of = " or ".join(gradients), ", ".join(gradients)
+    parts += [f"is_grad_enabled() and ({any_of}) and ({each_of})"] * bool(gradients)
     overwritten = [name for name, one in inputs.items() if one["overwritten"]]
     parts += [f"{a}.data_ptr() == {b}.data_ptr()" for a, b in combinations(overwritten, 2)]
     return parts
