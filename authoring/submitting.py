@@ -15,6 +15,7 @@ from runner.errors import InputError
 from runner.spec import REFERENCE_FILE, Json
 
 TASK_NAME = "task.yml"
+MAX_LISTED_CHANGES = 10
 
 
 class Progress(Struct, rename="camel"):
@@ -79,6 +80,18 @@ def time_changes(api: Api, progress: Progress) -> list[Json]:
         return []
     previous = api.get_json(Json, "implementations", progress.implementation["slug"])["previous"]
     return list(previous["timeChanges"]) if previous else []
+
+
+def change_lines(changes: list[Json]) -> list[str]:
+    """A contract has a cohort for each case and mode, which are too many to list."""
+    if len(changes) <= MAX_LISTED_CHANGES:
+        return [*map(change_line, changes)]
+    moved = [one["changePct"] for one in changes if not one["tied"]]
+    faster, slower = sum(pct < 0 for pct in moved), sum(pct > 0 for pct in moved)
+    return [
+        f"Since the previous revision: faster in {faster} cohorts, slower in {slower}, and tied in "
+        f"{len(changes) - faster - slower}. --json lists each."
+    ]
 
 
 def change_line(change: Json) -> str:

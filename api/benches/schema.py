@@ -13,7 +13,7 @@ from runner.result import Result
 from runner.spec import MODES, Json, Mode
 
 # Enough for any contract's own cases.
-MAX_CASES = 128
+MAX_CASES = 256
 
 
 class BenchBody(PassQuery):

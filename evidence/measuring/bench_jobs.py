@@ -186,7 +186,7 @@ def _unmeasured_adapters(
         result_file__document__protocol__version=PROTOCOL_VERSION,
     )
     columns = ("implementation__digest", "cohort__workload__digest", "cohort__mode")
-    measured = set(runs.exclude(status="unsupported").values_list(*columns))
+    measured = set(runs.exclude(status="unsupported").conclusive().values_list(*columns))
     lacking = {
         adapter.digest
         for modes, group in groups.items()

@@ -135,7 +135,8 @@ def repeat_inconclusive(implementation: Implementation, device_kind: str | None)
     if device_kind:
         jobs = jobs.filter(queue=fleet.device_queue(device_kind))
     latest = {(job.queue, model_of(job.needs)): job for job in jobs}
-    for run in Run.objects.filter(job__in=latest.values()).select_related("job", "standing"):
+    own = Run.objects.filter(job__in=latest.values(), implementation=implementation)
+    for run in own.select_related("job", "standing"):
         if run.is_inconclusive and (job := run.job):
             queues.repeat(job)
 

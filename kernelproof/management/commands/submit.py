@@ -8,7 +8,7 @@ from django.core.management.base import CommandParser
 
 from authoring.submitting import (
     Progress,
-    change_line,
+    change_lines,
     job_line,
     request_body,
     time_changes,
@@ -63,7 +63,7 @@ class Command(base.Command):
         site_url = api.public_url.removesuffix("/api/v1")
         grids = {job["cases"]["gridPath"]: None for job in progress.jobs if job.get("cases")}
         pages = [site_url + path for path in (*grids, f"/submissions/{slug}")]
-        lines += [*map(job_line, progress.jobs), *map(change_line, changes), *pages]
+        lines += [*map(job_line, progress.jobs), *change_lines(changes), *pages]
         self.report({**answer, "timeChanges": changes}, lines)
         # A job that was asked for again stands for the one before it.
         for job in {(job["device"], job["model"]): job for job in progress.jobs}.values():
