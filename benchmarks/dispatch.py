@@ -31,8 +31,9 @@ def arguments_of(folder: ContractFolder, test: int = 0) -> Json:
     exec(folder.problem.files["reference.py"], reference)
     case = folder.contract.complete(folder.problem.tests[test].args | {"dtype": "bf16"})
     given = case | {"dtype": torch.bfloat16, "device": "cpu"}
+    absent = dict.fromkeys(one.name for one in folder.contract.inputs if not one.is_in(case))
     for name in ("static_inputs", "inputs"):
-        given |= call_by_name(reference[name], given) if name in reference else {}
+        given |= (call_by_name(reference[name], given) if name in reference else {}) | absent
     return {one.name: given[one.name] for one in folder.contract.inputs if one.is_in(case)}
 
 

@@ -109,7 +109,10 @@ class _Kernels:
         is_ranked = Q(pk__in={outcome.kernel_id for outcome in self._ranked})
         self._by_id = Implementation.objects.filter(is_adapter | is_ranked).in_bulk()
         self._served_ids = served_implementation_ids(self._by_id)
-        static = {one.name for one in contract.inputs if one.static}
+        # A number that is an axis too is part of the case, so it cannot change under a `setup`.
+        axes = {one.name for one in contract.axes}
+        numbers = {one.name for one in contract.inputs if one.shape is None}
+        static = {one.name for one in contract.inputs if one.static} - (numbers & axes)
         # Those whose `setup` may keep a static input. A compiled kernel has no `setup`.
         self._keeping_ids = {
             pk

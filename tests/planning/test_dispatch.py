@@ -30,6 +30,8 @@ pytestmark = [
     pytest.mark.django_db(transaction=True),
     pytest.mark.slow,
     pytest.mark.usefixtures("forgets_packages"),
+    # The next kernel's right answer would hide a kernel that the package called wrongly.
+    pytest.mark.filterwarnings("error:.*The next best kernel is used"),
 ]
 
 
