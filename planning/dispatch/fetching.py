@@ -115,7 +115,7 @@ def _narrowed(
         ranking.append(pick)
         kernel = listed[pick["kernel"]]
         is_baseline = kernel["library"] and kernel["library"]["name"] == BASELINE_LIBRARY
-        if is_baseline and not (kernel["needsPrepare"] or kernel["supports"]):
+        if is_baseline and not (kernel["needsPrepare"] or kernel["keeps"] or kernel["supports"]):
             break
     return {**row, "ranking": ranking}
 

@@ -307,6 +307,7 @@ def _kernel(table: Table, kernel: ShippedKernel) -> str:
         library=library and library["name"],
         supports=kernel.listed["supports"],
         needs_prepare=kernel.listed["needsPrepare"],
+        keeps=kernel.listed["keeps"],
         is_compiled=library and any(b"@torch.compile" in one for one in kernel.files.values()),
         proven_on={where: names for where, names in proven_on.items() if names},
         limits={where: names for where, names in limits.items() if names},

@@ -18,6 +18,8 @@ class DispatchKernel(TypedDict):
     # Of its latest run in this table: its library, PyTorch, Triton and the driver.
     versions: dict[str, str]
     needsPrepare: bool
+    # The static inputs that its `setup` may keep. Any call that has one needs `prepare`.
+    keeps: list[str]
     # A condition on the axes. Without one, it takes every case.
     supports: str | None
 

@@ -19,14 +19,14 @@ def text_of(source: str, name: str) -> str | None:
     return None
 
 
-def may_keep(source: bytes, static_names: Collection[str]) -> bool:
-    """Say whether `setup` may take a static input. Assume so if it is no plain function."""
+def kept_by_setup(source: bytes, static_names: Collection[str]) -> set[str]:
+    """Return the static inputs that `setup` may take: all, if it is no plain function."""
+    kept = set()
     for node in _bindings(source, "setup"):
         if not isinstance(node, ast.FunctionDef) or node.args.kwarg:
-            return True
-        if any(one.arg in static_names for one in (*node.args.args, *node.args.kwonlyargs)):
-            return True
-    return False
+            return {*static_names}
+        kept |= {one.arg for one in (*node.args.args, *node.args.kwonlyargs)} & {*static_names}
+    return kept
 
 
 def _bindings(source: str | bytes, name: str) -> list[ast.AST]:

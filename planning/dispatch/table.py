@@ -47,7 +47,8 @@ def dispatch_table(
     # PyTorch's adapter may not take every option, or may work in place and so lose a gradient.
     adapter = contract.adapter_of(fallback) if fallback else None
     overwrites = any(one.overwritten for one in contract.inputs)
-    is_enough = has_own_fallback or (adapter and adapter.condition is None and not overwrites)
+    is_partial = not adapter or adapter.condition or (fallback and kernels.kept[fallback.pk])
+    is_enough = has_own_fallback or not (is_partial or overwrites)
     if not (has_own_fallback or fallback or reference):
         raise InputError(
             f"Neither a PyTorch adapter of {contract.name} nor its reference is served here, "
@@ -113,12 +114,14 @@ class _Kernels:
         axes = {one.name for one in contract.axes}
         numbers = {one.name for one in contract.inputs if one.shape is None}
         static = {one.name for one in contract.inputs if one.static} - (numbers & axes)
-        # Those whose `setup` may keep a static input. A compiled kernel has no `setup`.
-        self._keeping_ids = {
-            pk
+        # A compiled kernel has no `setup`.
+        self.kept = {
+            pk: setups.kept_by_setup(Source.of(self._by_id[pk]).main_file, static)
             for pk in self._served_ids
-            if setups.may_keep(Source.of(self._by_id[pk]).main_file, static)
         }
+        # Those whose `setup` may keep a static input that every call has.
+        conditional = {one.name for one in contract.inputs if one.when}
+        self._keeping_ids = {pk for pk, names in self.kept.items() if names - conditional}
 
     def picks(self, case: HeadToHead) -> list[Placing]:
         """Return the best kernel and, if it needs `prepare`, the best one that does not."""
@@ -166,6 +169,7 @@ class _Kernels:
                 "library": library_facts(adapter.library) if adapter else None,
                 "versions": versions.get(kernel.pk, {}),
                 "needsPrepare": reads_axes or kernel.pk in self._keeping_ids,
+                "keeps": sorted(self.kept.get(kernel.pk, ())),
                 "supports": adapter.condition if adapter else None,
             }
             for kernel in sorted((self._by_id[pk] for pk in ids), key=lambda one: one.slug)

@@ -437,6 +437,24 @@ def test_paged_attention_is_right_whenever_its_lengths_change(of_model):
             torch.testing.assert_close(function(*arguments), expected, rtol=0.02, atol=0.02)
 
 
+def test_growing_lengths_take_the_winner_of_the_nearest_case(command, api, tmp_path, imported):
+    """The cache and the table have room to spare, and the case was measured at another size."""
+    contract = copy_contract(tmp_path / "contracts", "mla-decode")
+    sizes = {"batch": 64, "context": 2048, "q_heads": 4, "latent_dim": 512, "rope_dim": 64}
+    case = contract.contract.without_defaults(contract.contract.case(sizes))
+    write_results(contract, [made_up(contract, "pytorch", case, 1000)])
+    load_contracts(tmp_path / "contracts")
+    command("vendor", "--best", "mla-decode", tmp_path / "best", *api)
+    package, lengths = imported(), torch.tensor([1, 70, 9]).int()
+    arguments = [draw(3, 4, 576), draw(20, 64, 576), torch.arange(15).int().view(3, 5), lengths]
+    for _ in range(3):
+        assert_right("mla-decode", package.mla_decode, [*arguments, 0.04, 512])
+        lengths += 40
+    assert [(c["kernel"], c["is_fallback"]) for c in package.report()] == [
+        ("mla-decode-pytorch", False)
+    ]
+
+
 def test_a_library_is_taken_only_if_it_saves_enough_and_installs(of_model, command, api, tmp_path):
     report = of_model[0]["package"]
     assert [(one["name"], one["taken"], one["reason"]) for one in report["libraries"]] == [
