@@ -157,6 +157,11 @@ def test_the_sdks_client_finds_reads_and_judges_a_kernel(site, is_remote, tmp_pa
                 assert statuses == {"rmsnorm-pytorch": "passed", "wrong.py": "incorrect_numerical"}
                 assert "tiny_rows" in {one["name"] for one in benched["edgeCases"]}
                 assert benched["notMeasured"]["rmsnorm-liger"] == "It needs a GPU."
+                site.report("new", tmp_path / "mine", "--contract", "rmsnorm")
+                mine = {"kernel": str(tmp_path / "mine"), "case": asked["cases"][0]}
+                checked = await call("check", **mine, device="cpu")
+                assert checked["standing"]["cases"][0]["case"]["hidden"] == 64
+                assert "speedup" not in checked["cases"][0]
 
             assert "No implementation is known" in await call("source", implementation="nothing")
             assert "no file" in await call("source", implementation=slug, path="../x")
