@@ -63,7 +63,10 @@ def main() -> None:
             if function := getattr(package, name := contract.replace("-", "_"), None):
                 known = getattr(package._winners, name.upper()).known
                 arguments = [*arguments_of(shipped_folder(contract)).values()]
-                print(f"{name:20} {added_ns(function, known, arguments):6,.0f} ns")
+                usual_ns = added_ns(function, known, arguments)
+                with torch.no_grad():
+                    inference_ns = added_ns(function, known, arguments)
+                print(f"{name:20} {usual_ns:6,.0f} ns, and {inference_ns:6,.0f} under no_grad")
 
 
 if __name__ == "__main__":

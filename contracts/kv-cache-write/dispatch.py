@@ -7,7 +7,7 @@ SHAPES = dict.fromkeys(["k_cache", "v_cache"], ("pages", "page_size", "kv_heads"
 
 def run(k, v, k_cache, v_cache, slots, k_scale=None, v_scale=None):
     """Write in place whatever the caches' strides, as where both are halves of one tensor."""
-    if not len(slots):
+    if slots.shape[0] == 0:
         return k_cache, v_cache
     # Dropping the padding would wait for the GPU, so it repeats another token's write.
     last_slot, last_token = slots.max(0, keepdim=True)

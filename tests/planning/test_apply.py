@@ -41,12 +41,14 @@ def config_of(family):
 
 @pytest.fixture
 def package(command, live_server, tmp_path):
+    # Dynamo remembers modules by their names, so each test's package has its own.
+    folder = tmp_path / f"best_{tmp_path.name}"
     config = config_of("qwen3_moe")
     load_tiny_model(tmp_path / "contracts", config, "fp16", ("graph", "eager"), rivals={})
     (tmp_path / "config.json").write_text(json.dumps(config))
     flags = ("--gpu", GPU, "--dtype=fp16", f"--api={live_server.url}/api/v1")
-    command("model", tmp_path, "--vendor", tmp_path / "best", *flags)
-    return import_package(tmp_path / "best")
+    command("model", tmp_path, "--vendor", folder, *flags)
+    return import_package(folder)
 
 
 def model_of(family):
@@ -146,7 +148,7 @@ def test_a_model_may_change_after_apply_and_the_unknown_is_named(package):
 
 @pytest.mark.lengthy
 def test_the_benchmark_compares_both_sides(package, tmp_path):
-    pair = f"{tmp_path / 'config.json'}={tmp_path / 'best'}"
+    pair = f"{tmp_path / 'config.json'}={package.__path__[0]}"
     flags = ["--device=cpu", "--context=12", "--repeats=1", "--profile", "--rows", "decode-5"]
     command = [sys.executable, "-m", "benchmarks.whole_model", pair, *flags]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout

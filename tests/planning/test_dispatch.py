@@ -1,6 +1,7 @@
 """The libraries need a GPU, so small modules stand in for them, and the CPU takes its name."""
 
 import json
+import shutil
 import sys
 from types import SimpleNamespace
 
@@ -453,6 +454,24 @@ def test_growing_lengths_take_the_winner_of_the_nearest_case(command, api, tmp_p
     assert [(c["kernel"], c["is_fallback"]) for c in package.report()] == [
         ("mla-decode-pytorch", False)
     ]
+
+
+def test_compiled_calls_write_only_to_caches(of_model, tmp_path, imported):
+    def step(qkv, positions, angles, table, caches):
+        q, k, v = qkv.unflatten(-1, (-1, 16)).split([4, 2, 2], -2)
+        q, k = package.rope(q, k, positions, angles, angles, table)
+        package.kv_cache_write(k, v, caches[0], caches[1], positions)
+        return q
+
+    # Dynamo remembers modules by their names, and another test compiles `best`.
+    shutil.copytree(tmp_path / "best", tmp_path / "best_caches")
+    package, positions = imported("best_caches"), torch.arange(6).view(2, 3)
+    angles = draw(2, 3, 8).repeat(1, 1, 2)
+    inputs = [draw(2, 3, 128), positions, angles, torch.randn(9, 16), draw(2, 5, 4, 2, 16)]
+    plain, compiled = copies(inputs), copies(inputs)
+    q = torch.compile(step, fullgraph=True, dynamic=True)(*compiled)
+    torch.testing.assert_close((q, compiled), (step(*plain), [*inputs[:-1], plain[-1]]))
+    assert not torch.equal(plain[-1], inputs[-1])
 
 
 def test_a_library_is_taken_only_if_it_saves_enough_and_installs(of_model, command, api, tmp_path):
