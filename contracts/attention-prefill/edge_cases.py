@@ -42,3 +42,31 @@ def outlier_in_the_future(v):
 
 def one_token(*, tokens=1):
     """The prompt has one token, whose answer is its own value."""
+
+
+def outlier_before_the_window(v, *, window=100):
+    """The first token's value is 30,000, so the least weight on it shows once it has passed."""
+    v[:, 0] = 30_000
+
+
+def window_longer_than_prompt(*, window=4096):
+    """The window holds the whole prompt, and so hides nothing."""
+
+
+def negative_sinks(*, sinks="learned"):
+    """Every other sink is -30, and takes no weight."""
+    sinks[::2] = -30
+
+
+def outlier_without_mask(v, *, mask="none"):
+    """The last token's value is 30,000, and with no mask every query sees it."""
+    v[:, -1] = 30_000
+
+
+def one_token_after_prefix(*, tokens=1, prefix=332):
+    """One new token follows a cached prefix, and sees all of it."""
+
+
+def one_token_prompts(starts, *, batch=3, lengths="mixed"):
+    """Two prompts of one token come before a long one."""
+    starts[1:3] = starts.new_tensor([1, 2])

@@ -73,19 +73,46 @@ def hide(scores, hidden):
     return scores.masked_fill(hidden, -math.inf)
 
 
-def attend(q, k, v, hidden, mask=hide, load=same, leak=0, **options):
+def attend(q, k, v, hidden, sinks=None, hider=hide, load=same, leak=0, used_sinks=same, **options):
     """The scaled queries and the weights are rounded to 16 bits."""
     scaled = (q.float() * (LOG2_E / math.sqrt(q.shape[-1]))).to(q.dtype).float()
-    scores = mask(scaled @ k.float().mT, hidden)
-    _, mass, total = online(scores, load(v).to(v.dtype), **{"tile": 128} | options)
+    scores = hider(scaled @ k.float().mT, hidden)
+    top, mass, total = online(scores, load(v).to(v.dtype), **{"tile": 128} | options)
+    if sinks is not None:
+        mass = mass + (used_sinks(sinks) * LOG2_E - top).exp2()
     return total / mass + (leak * hidden.float() @ v.float() if leak else 0)
 
 
-def prefill(q, k, v, shortest=1, **options):
-    tokens, group = q.shape[1], q.shape[2] // k.shape[2]
+def prefill(
+    q,
+    k,
+    v,
+    window=0,
+    sinks=None,
+    mask="causal",
+    starts=None,
+    shortest=1,
+    used_window=same,
+    used_starts=same,
+    has_prefix=True,
+    is_causal=False,
+    **options,
+):
+    shape, group = (*q.shape[:3], -1), q.shape[2] // k.shape[2]
+    if starts is not None:
+        q, k, v = (one.flatten(0, 1)[None] for one in (q, k, v))
+    tokens, keys = q.shape[1], torch.arange(k.shape[1])
+    ages = (keys[-tokens:] if has_prefix else keys[:tokens])[:, None] - keys
+    hidden = (ages < 0) & (is_causal or mask == "causal")
+    if window:
+        hidden |= ages >= used_window(window)
+    if starts is not None:
+        prompts = torch.bucketize(keys, used_starts(starts), right=True)
+        hidden |= prompts[:, None] != prompts
     k, v = (one.transpose(1, 2).repeat_interleave(group, 1) for one in (k, v))
-    future = torch.ones(tokens, tokens, dtype=torch.bool).triu(1)
-    return attend(q.transpose(1, 2), k, v, future, **options).transpose(1, 2) * (tokens >= shortest)
+    sinks = None if sinks is None else sinks[:, None, None]
+    output = attend(q.transpose(1, 2), k, v, hidden, sinks, **options).transpose(1, 2)
+    return output.reshape(shape) * (len(keys) >= shortest)
 
 
 def decode(q, k_cache, v_cache, page_table, lengths, count=same, clears=True, **options):
@@ -104,7 +131,7 @@ def decode_by_owner(q, k_cache, v_cache, page_table, lengths):
     def mask(scores, unused):
         return hide(scores, unused | foreign[:, None, None])
 
-    return decode(q, k_cache, v_cache, page_table, lengths, mask=mask)
+    return decode(q, k_cache, v_cache, page_table, lengths, hider=mask)
 
 
 def mla_decode(q, cache, page_table, lengths, scale, latent_dim, used_scale=same, **options):

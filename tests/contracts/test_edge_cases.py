@@ -45,12 +45,12 @@ def silu_by_exp(gate):
 
 ATTENTION = {
     "large_scores": fault(
-        mask=lambda scores, hidden: k.hide(scores.clamp(max=80), hidden), also="steep_scores"
+        hider=lambda scores, hidden: k.hide(scores.clamp(max=80), hidden), also="steep_scores"
     ),
     "very_negative_scores": fault(start=-5e4),
     "steep_scores": fault(rule=k.first_tiles_maximum),
     # As `scores.tril()` and then a mask of its zeros would.
-    "equal_scores": fault(mask=lambda scores, hidden: k.hide(scores, hidden | (scores == 0))),
+    "equal_scores": fault(hider=lambda scores, hidden: k.hide(scores, hidden | (scores == 0))),
     "large_values": fault(load=k.through_fp16),
 }
 NORMS = {
@@ -78,11 +78,23 @@ FAULTS = {
         "one_token": fault(count=clamped(2)),
         "long_context": fault(count=lambda lengths: lengths % 2**16),
         "shared_pages": fault(kernel=k.decode_by_owner),
-        "junk_in_unused_slots": fault(mask=hide_after_the_maximum),
+        "junk_in_unused_slots": fault(hider=hide_after_the_maximum),
         "nan_in_unused_slots": fault(clears=False),
     },
     "attention-prefill": ATTENTION
-    | {"outlier_in_the_future": fault(leak=1e-5), "one_token": fault(shortest=2)},
+    | {
+        "outlier_in_the_future": fault(leak=1e-5, also="outlier_before_the_window negative_sinks"),
+        "one_token": fault(shortest=2),
+        "outlier_before_the_window": fault(used_window=lambda window: window + 1),
+        # The window's start is taken modulo the prompt.
+        "window_longer_than_prompt": fault(used_window=lambda window: window % 333),
+        "negative_sinks": fault(used_sinks=torch.abs),
+        "outlier_without_mask": fault(is_causal=True),
+        # The mask is aligned to the first key, as SDPA's `is_causal` is.
+        "one_token_after_prefix": fault(has_prefix=False),
+        # Prompts are taken to start with a tile.
+        "one_token_prompts": fault(used_starts=lambda starts: (starts + 15) // 16 * 16),
+    },
     "cross-entropy": {
         "masked_start": fault(guard=False),
         "masked_end": fault(guard=False, backwards=True),
@@ -153,11 +165,11 @@ FAULTS = {
         "large_logits": fault(kernel=partial(k.linear_loss, largest=80)),
     },
     "mla-decode": {
-        "large_scores": fault(mask=lambda scores, hidden: k.hide(scores.clamp(max=80), hidden)),
+        "large_scores": fault(hider=lambda scores, hidden: k.hide(scores.clamp(max=80), hidden)),
         "other_scale": fault(used_scale=lambda scale: 0.1352),
         "mixed_lengths": fault(count=lambda lengths: lengths.max().expand_as(lengths)),
         "long_context": fault(count=lambda lengths: lengths % 2**16),
-        "junk_in_unused_slots": fault(mask=hide_after_the_maximum),
+        "junk_in_unused_slots": fault(hider=hide_after_the_maximum),
         "nan_in_unused_slots": fault(clears=False),
     },
     "moe": EXPERTS

@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: Apache-2.0
 from flashinfer.prefill import single_prefill_with_kv_cache
 
+OPTIONS = ["mask", "prefix", "value_dim"]
 
-def run(q, k, v):
-    return single_prefill_with_kv_cache(q[0], k[0], v[0], causal=True, backend="fa3")[None]
+
+def run(q, k, v, mask="causal"):
+    is_causal = mask == "causal"
+    return single_prefill_with_kv_cache(q[0], k[0], v[0], causal=is_causal, backend="fa3")[None]
