@@ -3,36 +3,76 @@ version: 1
 title: Paged decode attention
 description: >-
   One new token of each sequence attends to its keys and values, which lie in shuffled pages. Scores
-  are divided by the root of head_dim. Every length equals `context`. A last page may be partly
-  filled, and the rest of it must be ignored. Sequences may share pages.
+  are divided by the root of head_dim. Every length equals `context`, unless `lengths` is mixed. A
+  last page may be partly filled, and the rest of it must be ignored. Sequences may share pages. An
+  fp8 cache holds keys and values divided by their scales, and the queries keep their precision.
 axes:
   batch: Sequences.
-  context: Cached tokens in each sequence.
+  context: Cached tokens in each sequence, or in the longest.
   q_heads: Query heads.
   kv_heads: Key and value heads. Each serves a run of neighbouring query heads.
   head_dim: Elements in a head.
   page_size: Tokens in a page.
+  lengths:
+    meaning: Whether the sequences are equally long, or range from one token to `context`.
+    choices: [equal, mixed]
+    default: equal
+    opt_in: true
+  window:
+    meaning: How many of the latest tokens a query sees, itself included. 0 is all.
+    default: 0
+    opt_in: true
+  sinks:
+    meaning: Whether each head has one more score, which takes a share of the softmax and has no value.
+    choices: [none, learned]
+    default: none
+    opt_in: true
+  cache:
+    meaning: The cache's number format. `same` is the case's dtype.
+    choices: [same, fp8]
+    default: same
+    opt_in: true
 performs: {operation: decode_attention}
 inputs:
   q: {shape: [batch, q_heads, head_dim]}
-  k_cache: {shape: [batch * ((context + page_size - 1) // page_size), page_size, kv_heads, head_dim]}
-  v_cache: {shape: [batch * ((context + page_size - 1) // page_size), page_size, kv_heads, head_dim]}
+  k_cache:
+    shape: [batch * ((context + page_size - 1) // page_size), page_size, kv_heads, head_dim]
+    dtype: float8_e4m3fn
+    dtype_when: cache == 'fp8'
+  v_cache:
+    shape: [batch * ((context + page_size - 1) // page_size), page_size, kv_heads, head_dim]
+    dtype: float8_e4m3fn
+    dtype_when: cache == 'fp8'
   page_table: {shape: [batch, (context + page_size - 1) // page_size], dtype: int32, static: true}
   lengths: {shape: [batch], dtype: int32, static: true}
+  window: {static: true, when: window > 0}
+  sinks: {shape: [q_heads], dtype: float32, static: true, when: sinks == 'learned'}
+  k_scale: {static: true, when: cache == 'fp8'}
+  v_scale: {static: true, when: cache == 'fp8'}
 outputs:
   output: {shape: [batch, q_heads, head_dim]}
 # Kernels round the attention weights, and some the scaled queries, before they multiply them.
 tolerances:
   bf16: {relative: 0.02, absolute: 0.08}
   fp16: {relative: 0.003, absolute: 0.01}
-bytes: 2 * batch * (context * kv_heads + q_heads) * head_dim * element_bytes
-flops: 4 * batch * context * q_heads * head_dim
+bytes: >-
+  2 * batch * q_heads * head_dim * element_bytes
+  + 2 * kv_heads * head_dim * (1 if cache == 'fp8' else element_bytes)
+  * (min(context, window) if window > 0 else context)
+  * ((batch + 1) / 2 if lengths == 'mixed' else batch)
+flops: >-
+  4 * q_heads * head_dim * (min(context, window) if window > 0 else context)
+  * ((batch + 1) / 2 if lengths == 'mixed' else batch)
 tf32: true
 requires: [q_heads % kv_heads == 0]
 tests:
   # Libraries compile anew for each head_dim, so the tests keep that of the cases.
   - {batch: 3, context: 37, q_heads: 12, kv_heads: 3, head_dim: 128, page_size: 16}
   - {batch: 2, context: 1001, q_heads: 8, kv_heads: 1, head_dim: 128, page_size: 16}
+  - {batch: 5, context: 333, q_heads: 8, kv_heads: 2, head_dim: 128, page_size: 16, lengths: mixed}
+  - {batch: 5, context: 333, q_heads: 8, kv_heads: 2, head_dim: 128, page_size: 16, lengths: mixed, window: 100}
+  - {batch: 2, context: 333, q_heads: 8, kv_heads: 2, head_dim: 128, page_size: 16, cache: fp8}
+  - {batch: 2, context: 333, q_heads: 16, kv_heads: 2, head_dim: 64, page_size: 16, window: 100, sinks: learned}
 cases:
   # Llama-3.1-8B
   - {batch: 1, context: 2048, q_heads: 32, kv_heads: 8, head_dim: 128, page_size: 16}
@@ -57,6 +97,19 @@ cases:
   - {batch: 8, context: 2048, q_heads: 16, kv_heads: 2, head_dim: 128, page_size: 16, modes: [graph]}
   - {batch: 64, context: 2048, q_heads: 16, kv_heads: 2, head_dim: 128, page_size: 16, modes: [graph]}
   - {batch: 256, context: 2048, q_heads: 16, kv_heads: 2, head_dim: 128, page_size: 16, modes: [graph]}
+  # gpt-oss-120b, whose layers take turns
+  - {batch: 1, context: 2048, q_heads: 64, kv_heads: 8, head_dim: 64, page_size: 16, sinks: learned, modes: [graph]}
+  - {batch: 8, context: 2048, q_heads: 64, kv_heads: 8, head_dim: 64, page_size: 16, sinks: learned, modes: [graph]}
+  - {batch: 64, context: 2048, q_heads: 64, kv_heads: 8, head_dim: 64, page_size: 16, sinks: learned, modes: [graph]}
+  - {batch: 256, context: 2048, q_heads: 64, kv_heads: 8, head_dim: 64, page_size: 16, sinks: learned, modes: [graph]}
+  - {batch: 1, context: 2048, q_heads: 64, kv_heads: 8, head_dim: 64, page_size: 16, sinks: learned, window: 128, modes: [graph]}
+  - {batch: 8, context: 2048, q_heads: 64, kv_heads: 8, head_dim: 64, page_size: 16, sinks: learned, window: 128, modes: [graph]}
+  - {batch: 64, context: 2048, q_heads: 64, kv_heads: 8, head_dim: 64, page_size: 16, sinks: learned, window: 128, modes: [graph]}
+  - {batch: 256, context: 2048, q_heads: 64, kv_heads: 8, head_dim: 64, page_size: 16, sinks: learned, window: 128, modes: [graph]}
+  # Each other option, with the heads of Llama-3.1-8B
+  - {batch: 64, context: 4096, q_heads: 32, kv_heads: 8, head_dim: 128, page_size: 16, lengths: mixed, modes: [graph]}
+  - {batch: 64, context: 2048, q_heads: 32, kv_heads: 8, head_dim: 128, page_size: 16, window: 1024, modes: [graph]}
+  - {batch: 64, context: 2048, q_heads: 32, kv_heads: 8, head_dim: 128, page_size: 16, cache: fp8, modes: [graph]}
 families: [gqa-paged, gqa-paged-attention, attention]
 names:
   - "*gqa-paged-decode-*"
@@ -81,7 +134,7 @@ reported:
 adapters:
   pytorch:
     library: pytorch
-    title: index_select and SDPA
+    title: A gather and SDPA
     calls: torch.nn.functional.scaled_dot_product_attention
     cpu: true
   flashinfer_tensor_cores:
@@ -109,7 +162,7 @@ adapters:
     library: vllm
     title: vLLM's FlashAttention-3
     calls: vllm.vllm_flash_attn.flash_attn_varlen_func
-    supports: head_dim <= 256 and head_dim % 8 == 0
+    supports: head_dim <= 256 and head_dim % 8 == 0 and (sinks == 'none' or (dtype == 'bf16' and q_heads <= 64))
   flash_attn:
     library: flash-attn
     title: FlashAttention-4

@@ -65,3 +65,28 @@ def junk_in_unused_slots(k_cache, v_cache, page_table, context):
 def nan_in_unused_slots(k_cache, v_cache, page_table, context):
     """The unused slots of each last page hold NaN, as memory that was never written may."""
     _fill_unused(k_cache, v_cache, page_table, context, torch.nan)
+
+
+def short_beside_long(context, *, lengths="mixed"):
+    """Sequences of one token and of two whole pages share a batch with a long one."""
+    lengths.copy_(lengths.new_tensor([1, 32, context]))
+
+
+def outlier_before_the_window(v_cache, page_table, context, page_size, *, window=100):
+    """The token just before the window has a value of 30,000, so the least weight on it shows."""
+    page, place = divmod(context - window - 1, page_size)
+    v_cache[page_table[:, page], place] = 30_000
+
+
+def window_longer_than_context(*, window=4096):
+    """The window holds the whole sequence, and so hides nothing."""
+
+
+def negative_sinks(*, sinks="learned"):
+    """Every other sink is -30, and takes no weight."""
+    sinks[::2] = -30
+
+
+def largest_fp8_values(v_cache, *, cache="fp8"):
+    """One element of each value is 448, the largest that an fp8 cache holds."""
+    v_cache[..., 0] = 448

@@ -66,7 +66,7 @@ def test_an_unmeasured_shape_is_a_gap_and_takes_no_other_time(plan, tmp_path):
     answer = plan(context=33)
     row = by_role(answer)["Attention"]
     assert (row["best"], row["stepNs"], row["share"]) == (None, None, None)
-    assert row["gap"]["nearestCase"] == row["case"] | {"context": 32}
+    assert row["gap"]["nearestCase"].items() >= (row["case"] | {"context": 32}).items()
     assert shlex.split(row["gap"]["command"])[1:] == [
         *("bench", "attention-decode", "--case"),
         "batch=1,context=33,q_heads=4,kv_heads=2,head_dim=16,page_size=16,dtype=bf16",

@@ -115,14 +115,34 @@ def prefill(
     return output.reshape(shape) * (len(keys) >= shortest)
 
 
-def decode(q, k_cache, v_cache, page_table, lengths, count=same, clears=True, **options):
+def decode(
+    q,
+    k_cache,
+    v_cache,
+    page_table,
+    lengths,
+    window=0,
+    sinks=None,
+    k_scale=1,
+    v_scale=1,
+    count=same,
+    clears=True,
+    used_window=same,
+    widen=same,
+    **options,
+):
+    if k_cache.dtype != q.dtype:
+        k_cache, v_cache = (widen(cache.to(q.dtype)) for cache in (k_cache, v_cache))
     k, v = (cache[page_table].flatten(1, 2).transpose(1, 2) for cache in (k_cache, v_cache))
-    unused = torch.arange(k.shape[2]) >= count(lengths)[:, None, None, None]
-    v = v.masked_fill(unused.mT, 0) if clears else v
-    return attend(q.unflatten(1, (k.shape[1], -1)), k, v, unused, **options).flatten(1, 2)
+    ages = count(lengths)[:, None, None, None] - 1 - torch.arange(k.shape[2])
+    v = v.masked_fill(ages.mT < 0, 0) if clears else v
+    hidden = (ages < 0) | (ages >= (used_window(window) if window else math.inf))
+    sinks = None if sinks is None else sinks.view(k.shape[1], -1, 1)
+    queries = q.unflatten(1, (k.shape[1], -1)) * k_scale
+    return attend(queries, k, v, hidden, sinks, **options).flatten(1, 2) * v_scale
 
 
-def decode_by_owner(q, k_cache, v_cache, page_table, lengths):
+def decode_by_owner(q, k_cache, v_cache, page_table, lengths, **options):
     """Each page is taken to belong to one sequence."""
     sequences = torch.arange(len(q))[:, None].expand_as(page_table)
     owners = torch.zeros(len(k_cache), dtype=torch.long).index_put_((page_table,), sequences)
@@ -131,7 +151,7 @@ def decode_by_owner(q, k_cache, v_cache, page_table, lengths):
     def mask(scores, unused):
         return hide(scores, unused | foreign[:, None, None])
 
-    return decode(q, k_cache, v_cache, page_table, lengths, hider=mask)
+    return decode(q, k_cache, v_cache, page_table, lengths, hider=mask, **options)
 
 
 def mla_decode(q, cache, page_table, lengths, scale, latent_dim, used_scale=same, **options):

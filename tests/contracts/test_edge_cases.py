@@ -75,10 +75,16 @@ EXPERTS = {
 FAULTS = {
     "attention-decode": ATTENTION
     | {
-        "one_token": fault(count=clamped(2)),
+        "one_token": fault(count=clamped(2), also="short_beside_long"),
+        "short_beside_long": fault(count=lambda lengths: lengths.max().expand_as(lengths)),
+        "outlier_before_the_window": fault(used_window=lambda window: window + 1),
+        "window_longer_than_context": fault(used_window=lambda window: window % 1001),
+        "negative_sinks": fault(used_sinks=torch.abs),
+        # AMD's form of this format ends at 240.
+        "largest_fp8_values": fault(widen=clamped(most=240)),
         "long_context": fault(count=lambda lengths: lengths % 2**16),
         "shared_pages": fault(kernel=k.decode_by_owner),
-        "junk_in_unused_slots": fault(hider=hide_after_the_maximum),
+        "junk_in_unused_slots": fault(hider=hide_after_the_maximum, also="negative_sinks"),
         "nan_in_unused_slots": fault(clears=False),
     },
     "attention-prefill": ATTENTION

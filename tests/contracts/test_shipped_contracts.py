@@ -222,7 +222,7 @@ NEAR_MISSES = {
     ),
     "attention-prefill: scale off by 5%": changed("q", lambda q: q * 1.05),
     "attention-decode: no last page": changed("lengths", lambda lengths: lengths // 16 * 16),
-    "attention-decode: junk read": changed("lengths", lambda lengths: lengths + 16),
+    "attention-decode: junk read": changed("lengths", lambda lengths: (lengths + 15) // 16 * 16),
     "attention-decode: no page table": changed(
         "page_table", lambda table: torch.arange(table.numel()).view_as(table)
     ),

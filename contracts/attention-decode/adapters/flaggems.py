@@ -2,6 +2,8 @@
 import flag_gems
 import torch
 
+OPTIONS = ["lengths"]
+
 
 def setup(lengths, batch, context):
     return torch.arange(batch + 1, dtype=torch.int32, device=lengths.device), context

@@ -2,7 +2,10 @@
 from functools import cache
 
 import torch
+import torch.nn.functional as F
 from flashinfer.decode import BatchDecodeWithPagedKVCacheWrapper
+
+OPTIONS = ["lengths"]
 
 
 @cache
@@ -11,17 +14,20 @@ def workspace(device):
 
 
 def setup(page_table, lengths, q_heads, kv_heads, head_dim, page_size, dtype):
-    batch, pages = page_table.shape
-    wrapper = BatchDecodeWithPagedKVCacheWrapper(workspace(lengths.device), use_tensor_cores=False)
+    used = page_size * torch.arange(page_table.shape[1], device=lengths.device) < lengths[:, None]
+    starts = F.pad(used.sum(1).cumsum(0), (1, 0)).int()
+    pages, last_lengths = page_table[used], (lengths - 1) % page_size + 1
+    # Servers replay decode from a CUDA graph, for which FlashInfer plans otherwise.
+    wrapper = BatchDecodeWithPagedKVCacheWrapper(
+        workspace(lengths.device),
+        use_cuda_graph=True,
+        use_tensor_cores=False,
+        paged_kv_indptr_buffer=starts,
+        paged_kv_indices_buffer=pages,
+        paged_kv_last_page_len_buffer=last_lengths,
+    )
     wrapper.plan(
-        indptr=pages * torch.arange(batch + 1, dtype=torch.int32, device=lengths.device),
-        indices=page_table.flatten(),
-        last_page_len=(lengths - 1) % page_size + 1,
-        num_qo_heads=q_heads,
-        num_kv_heads=kv_heads,
-        head_dim=head_dim,
-        page_size=page_size,
-        q_data_type=dtype,
+        starts, pages, last_lengths, q_heads, kv_heads, head_dim, page_size, q_data_type=dtype
     )
     return wrapper
 

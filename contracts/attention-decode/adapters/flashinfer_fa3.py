@@ -5,6 +5,8 @@ import torch
 import torch.nn.functional as F
 from flashinfer.decode import BatchDecodeWithPagedKVCacheWrapper
 
+OPTIONS = ["lengths"]
+
 
 @cache
 def workspace(device):
