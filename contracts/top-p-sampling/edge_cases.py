@@ -64,8 +64,24 @@ def whole_top_p(probabilities, *, calls=24):
     return {"top_p": 1.0}
 
 
-def check_calls(probabilities, top_p, outputs):
+def top_k_before_top_p(probabilities, *, top_k=2, calls=24):
+    """Two tokens are kept, and the first has 0.6 of their mass but not of all. `top_p` is 0.5."""
+    _few_tokens(probabilities, [0.3, 0.2, 0.18, 0.17, 0.15])
+    return {"top_p": 0.5}
+
+
+def top_k_beyond_the_mass(probabilities, *, top_k=20, calls=24):
+    """`top_k` is 20 and `top_p` is 1, but only three tokens have any mass."""
+    _few_tokens(probabilities, [0.4, 0.35, 0.25])
+    return {"top_p": 1.0}
+
+
+def check_calls(probabilities, top_p, outputs, top_k=0):
     """Judge the samples of all calls together, since any one token of a nucleus is right."""
+    if top_k:
+        # No edge case has likely tokens that tie at this edge.
+        kept = probabilities * (probabilities >= probabilities.topk(top_k).values[:, -1:])
+        probabilities = kept / kept.sum(-1, keepdim=True)
     samples, vocab = torch.stack(outputs, 1).long(), probabilities.shape[1]
     if ((samples < 0) | (samples >= vocab)).any():
         return "A sample is not a token of the vocabulary."

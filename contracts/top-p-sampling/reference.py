@@ -19,13 +19,13 @@ def inputs(tokens, vocab, dtype, device):
     return {"probabilities": logits.to(dtype).float().softmax(-1)}
 
 
-def reference(probabilities, top_p):
-    ordered, order = probabilities.sort(descending=True)
-    nucleus = ordered * (ordered.cumsum(-1) - ordered < top_p)
+def reference(probabilities, top_p, top_k=0):
+    ordered, order = probabilities.topk(top_k) if top_k else probabilities.sort(descending=True)
+    nucleus = ordered * (ordered.cumsum(-1) - ordered < top_p * ordered.sum(-1, keepdim=True))
     return order.gather(1, torch.multinomial(nucleus, 1))[:, 0].int()
 
 
-def check(probabilities, top_p, output):
+def check(probabilities, top_p, output, top_k=0):
     tokens, vocab = probabilities.shape
     if ((output < 0) | (output >= vocab)).any():
         return "A sample is not a token of the vocabulary."
@@ -33,20 +33,22 @@ def check(probabilities, top_p, output):
     def mass(chosen):
         return (probabilities * chosen).sum(-1, dtype=torch.float64)
 
+    # Ties and slack leave the mass that a row's nucleus must reach between these two.
+    ordered = probabilities.sort(descending=True).values[:, : top_k or vocab]
+    cumulative, lowest = ordered.cumsum(-1, dtype=torch.float64), ordered[:, -1:]
+    low_goal = (top_p - SLACK) * cumulative[:, -1]
+    high_goal = (top_p + SLACK) * mass(probabilities >= lowest)
+
     sampled = probabilities.gather(1, output.long()[:, None])
     above, through = mass(probabilities > sampled), mass(probabilities >= sampled)
-    if outside := int((above >= top_p + SLACK).sum()):
+    if outside := int(((above >= high_goal) | (sampled < lowest)[:, 0]).sum()):
         return f"{outside} of {tokens} samples lie outside the nucleus."
 
-    # Ties and slack leave the mass of a row's nucleus between these two.
-    ordered = probabilities.sort(descending=True).values
-    cumulative = ordered.cumsum(-1, dtype=torch.float64)
+    def edge(goal):
+        return (cumulative < goal[:, None]).sum(-1, keepdim=True).clamp(max=ordered.shape[1] - 1)
 
-    def edge(share):
-        return (cumulative < share).sum(-1, keepdim=True).clamp(max=vocab - 1)
-
-    least = cumulative.gather(1, edge(top_p - SLACK))[:, 0]
-    most = mass(probabilities >= ordered.gather(1, edge(top_p + SLACK)))
+    least = cumulative.gather(1, edge(low_goal))[:, 0]
+    most = mass(probabilities >= ordered.gather(1, edge(high_goal)))
 
     # A right sample's place in its nucleus is uniform on [0, 1], and lies between these bounds.
     # The Dvoretzky-Kiefer-Wolfowitz inequality limits how far sorted places stray from even steps.

@@ -300,11 +300,22 @@ def moe(
     return y
 
 
-def top_p(probabilities, top_p, used_p=same, cap=None, vocab=None, rand=torch.rand, keeps=None):
+def top_p(
+    probabilities,
+    top_p,
+    top_k=None,
+    used_p=same,
+    rescales=True,
+    vocab=None,
+    rand=torch.rand,
+    keeps=None,
+):
     # Sorting only the tokens that have mass keeps the tests quick.
     tokens = (probabilities[:, :vocab].amax(0) > 0).nonzero()[:, 0]
     ordered, order = probabilities[:, tokens].sort(descending=True)
-    ordered, p = ordered[:, :cap], used_p(top_p)
+    ordered, p = ordered[:, :top_k], used_p(top_p)
+    if top_k and rescales:
+        ordered = ordered / ordered.sum(-1, keepdim=True)
     nucleus = ordered.cumsum(-1) - ordered < p
     kept = (ordered * (keeps(ordered, nucleus, p) if keeps else nucleus)).cumsum(-1)
     places = torch.searchsorted(kept, rand(len(kept), 1) * kept[:, -1:])

@@ -245,7 +245,16 @@ FAULTS = {
             )
         ),
         "certain_token": fault(vocab=-1),
-        "half_top_p": fault(used_p=lambda p: p if p < 0.01 else max(p, 0.9)),
+        "top_k_before_top_p": fault(rescales=False),
+        # No sum passes a `top_p` of 1, so the search ends at the last token that was kept.
+        "top_k_beyond_the_mass": fault(
+            kernel=lambda p, top_p, top_k=None: (
+                p.topk(top_k).indices[:, -1] if top_k and top_p == 1 else k.top_p(p, top_p, top_k)
+            )
+        ),
+        "half_top_p": fault(
+            used_p=lambda p: p if p < 0.01 else max(p, 0.9), also="top_k_before_top_p"
+        ),
         "tiny_top_p": fault(used_p=lambda p: max(p, 0.5)),
         # No sum reaches `top_p`, and the search for the first that does gives 0.
         "whole_top_p": fault(

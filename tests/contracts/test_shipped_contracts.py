@@ -343,3 +343,11 @@ def test_a_wrong_sampler_is_refused(sampling, sample, reason):
 
 def test_each_contract_is_of_one_of_our_kinds():
     assert [n for n in shipped_names() if kind_of(shipped_folder(n).contract) not in KINDS] == []
+
+
+def test_top_k_comes_before_the_nucleus():
+    trial = Trial(SAMPLING, {"tokens": 8191, "vocab": 500, "top_k": 20})
+    probabilities = trial.inputs["probabilities"]
+    kept = probabilities * (probabilities >= probabilities.topk(20).values[:, -1:])
+    assert trial.fault(draw(kept * nucleus(F.normalize(kept, p=1), 0.9))) is None
+    assert "outside the nucleus" in trial.fault(draw(kept * nucleus(probabilities, 0.9)))

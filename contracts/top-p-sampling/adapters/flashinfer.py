@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 import torch
-from flashinfer.sampling import top_p_sampling_from_probs
+from flashinfer.sampling import top_k_top_p_sampling_from_probs, top_p_sampling_from_probs
 
+OPTIONS = ["top_k"]
 # Random numbers to set aside for each row of a call.
 DRAWS = 32
 
@@ -12,7 +13,11 @@ def setup():
     return seed, torch.zeros_like(seed)
 
 
-def run(probabilities, top_p, state):
+def run(probabilities, top_p, state, top_k=0):
     seed, offset = state
     offset += DRAWS
+    if top_k:
+        return top_k_top_p_sampling_from_probs(
+            probabilities, top_k, top_p, seed=seed, offset=offset
+        )
     return top_p_sampling_from_probs(probabilities, top_p, seed=seed, offset=offset)
