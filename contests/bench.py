@@ -8,13 +8,12 @@ from typing import TypedDict
 
 from contests.contract import Adapter
 from runner.client import Machine, Runner
+from runner.device_use import bytes_for_each_kernel
 from runner.edge_cases.report import EdgeReport
-from runner.expressions import evaluate
 from runner.options import within_options
 from runner.result import Device, Result
 from runner.shell import shell_command
 from runner.spec import (
-    ELEMENT_BYTES,
     MODES,
     Case,
     Json,
@@ -25,11 +24,6 @@ from runner.spec import (
     Rival,
     package_key,
 )
-
-# A rival's shared block, its workspace and its part of the judge's, over the bytes of a call.
-MEMORY_FACTOR = {"forward": 5, "training": 7}
-# The CUDA contexts of its three processes.
-PROCESSES_BYTES = 2 << 30
 
 
 @dataclass(frozen=True)
@@ -135,15 +129,9 @@ def bench_in_groups(
 ) -> list[list[Result]]:
     """Rivals that take turns each keep their memory, and may not all fit on the GPU at once."""
     count = 1
-    if problem.definition and device["kind"] == "cuda" and device["memoryBytes"]:
-        cases = (
-            c.args | {"element_bytes": ELEMENT_BYTES[c.args["dtype"]]} for c in problem.benchmarks
-        )
-        call_bytes = max(evaluate(problem.definition["bytes"], case) for case in cases)
-        rival_bytes = MEMORY_FACTOR[problem.pass_name] * call_bytes + PROCESSES_BYTES
-        count = max(
-            1, min(len(rivals), math.ceil(len(rivals) * rival_bytes / device["memoryBytes"]))
-        )
+    if device["kind"] == "cuda" and device["memoryBytes"]:
+        needed_share = len(rivals) * bytes_for_each_kernel(problem) / device["memoryBytes"]
+        count = min(len(rivals), math.ceil(needed_share))
     results: list[list[Result]] = [[] for _ in rivals]
     for first in range(count):
         group = rivals[first::count]

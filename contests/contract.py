@@ -371,7 +371,7 @@ class Contract(Part, frozen=True):
         for axis in self.axes:
             if axis.name in formulas or axis.name in sizes or axis.default is None:
                 stated = formulas.get(axis.name, axis.name)
-                stated = sizes.get(stated, stated) if axis.choices else stated
+                stated = sizes.get(str(stated), stated) if axis.choices else stated
                 values[axis.name] = (
                     stated if stated in axis.choices else evaluate(str(stated), sizes)
                 )

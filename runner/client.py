@@ -11,8 +11,8 @@ from typing import Any
 
 from runner.checkout import KernelWithCheckout
 from runner.device_use import (
-    GPU_BYTES_PER_COMPILE,
     GPU_BYTES_PER_EDGE_JOB,
+    bytes_for_each_kernel,
     exclusive_use,
     run_side_by_side,
 )
@@ -246,8 +246,11 @@ class Runner:
             if job["results"][0][0]["status"] == "passed":
                 path.touch()
 
-        builds = [partial(compile_one, path) for path in waiting]
-        run_side_by_side("Compiling", GPU_BYTES_PER_COMPILE, builds, device, on_step, while_waiting)
+        builds = [
+            (bytes_for_each_kernel(waiting[path][1]), partial(compile_one, path))
+            for path in waiting
+        ]
+        run_side_by_side("Compiling", builds, device, on_step, while_waiting)
 
     def try_edge_cases(
         self,
@@ -282,11 +285,10 @@ class Runner:
             if kept and kept.exists():
                 reports[position] = json.loads(kept.read_text())
             else:
-                jobs.append(partial(try_one, position, kept))
+                jobs.append((GPU_BYTES_PER_EDGE_JOB, partial(try_one, position, kept)))
         if jobs:
             self.require_containment()
-            title = "Trying edge cases"
-            run_side_by_side(title, GPU_BYTES_PER_EDGE_JOB, jobs, device, on_step, while_waiting)
+            run_side_by_side("Trying edge cases", jobs, device, on_step, while_waiting)
         if len(reports) < len(wanted):
             raise RunnerError("The runner failed while it tried the edge cases.")
         return [reports[position] for position in range(len(wanted))]

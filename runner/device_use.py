@@ -2,21 +2,26 @@
 
 import fcntl
 import logging
+import math
 import os
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from runner.expressions import evaluate
 from runner.result import Device
+from runner.spec import ELEMENT_BYTES, Problem
 from runner.zygote_handle import RunnerError
 
-# Each job that compiles holds its inputs, its reference's work and two contexts on the GPU.
-GPU_BYTES_PER_COMPILE = 8 << 30
+# A kernel's shared block, its workspace and its part of the judge's, over the bytes of a call.
+MEMORY_FACTOR = {"forward": 5, "training": 7}
+# The CUDA contexts of a kernel's processes.
+PROCESSES_BYTES = 2 << 30
 # Edge cases are small, but for one, which waits for its room.
 GPU_BYTES_PER_EDGE_JOB, GPU_BYTES_PER_HUGE_CALL = 5 << 30, 36 << 30
 
@@ -33,6 +38,14 @@ class CountedStep(str):
         step = super().__new__(cls, text)
         step.stage, step.share_done = stage, share_done
         return step
+
+
+def bytes_for_each_kernel(problem: Problem) -> int:
+    """Estimate the GPU memory that one kernel takes in a job on a contract's largest case."""
+    formula = (problem.definition or {})["bytes"] if problem.format == "contract" else ""
+    cases = (case.args for case in problem.benchmarks if formula)
+    sizes = (evaluate(formula, c | {"element_bytes": ELEMENT_BYTES[c["dtype"]]}) for c in cases)
+    return MEMORY_FACTOR[problem.pass_name] * max(sizes, default=1 << 30) + PROCESSES_BYTES
 
 
 @contextmanager
@@ -74,34 +87,37 @@ def _lock_file(name: str) -> BinaryIO:
 
 def run_side_by_side(
     title: str,
-    bytes_each: int,
-    builds: Sequence[Callable[[Callable[[], None]], None]],
+    builds: Sequence[tuple[int, Callable[[Callable[[], None]], None]]],
     device: Device,
     on_step: Callable[[str], None],
     while_waiting: Callable[[], None],
 ) -> None:
-    """Run as many builds at once as the cores and the GPU's memory allow."""
+    """Run as many builds at once as the cores allow, and as fit with the bytes that each needs."""
     # Each build is given a function to call while it waits, which raises once it is to stop.
 
     def check() -> None:
         if cancelled.is_set():
             raise RunnerError("The job was cancelled.")
 
-    cancelled = threading.Event()
-    fitting = (device["memoryBytes"] or 0) // bytes_each
-    cores = len(os.sched_getaffinity(0))
-    jobs = max(1, min(cores, fitting)) if device["kind"] == "cuda" else cores
-    with exclusive_use(device, on_step, while_waiting), ThreadPoolExecutor(jobs) as pool:
-        pending = {pool.submit(build, check) for build in builds}
+    cancelled, cores = threading.Event(), len(os.sched_getaffinity(0))
+    memory_bytes = (device["memoryBytes"] or 0) if device["kind"] == "cuda" else math.inf
+    waiting = [*builds]
+    running: dict[Future[None], int] = {}
+    with exclusive_use(device, on_step, while_waiting), ThreadPoolExecutor(cores) as pool:
         try:
-            while pending:
-                ended = len(builds) - len(pending)
+            while waiting or running:
+                for size_bytes, build in [*waiting]:
+                    fits = sum(running.values()) + size_bytes <= memory_bytes
+                    if len(running) < cores and (fits or not running):
+                        waiting.remove((size_bytes, build))
+                        running[pool.submit(build, check)] = size_bytes
+                ended = len(builds) - len(waiting) - len(running)
                 step = f"{title}: {ended} of {len(builds)} kernels"
                 on_step(CountedStep(step, title, ended / len(builds)))
                 while_waiting()
-                done, pending = wait(pending, timeout=0.2)
-                for error in filter(None, (future.exception() for future in done)):
-                    logger.warning("%s failed for one kernel: %s", title, error)
+                for future in wait(running, timeout=0.2, return_when=FIRST_COMPLETED).done:
+                    del running[future]
+                    if error := future.exception():
+                        logger.warning("%s failed for one kernel: %s", title, error)
         finally:
             cancelled.set()
-            pool.shutdown(cancel_futures=True)
