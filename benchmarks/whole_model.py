@@ -161,7 +161,7 @@ class Side:
         spans = zip(times[::2], times[1::2], strict=True)
         all_ms = [round((end - start) * 1000 / steps, 3) for start, end in spans]
         return {
-            "ms": statistics.median(all_ms),
+            "ms": round(statistics.median(all_ms), 3),
             "allMs": all_ms,
             "logits": torch.cat(logits).numpy(),
         }
@@ -219,7 +219,7 @@ def serve(pipe: Connection, lock: Any, *arguments: Any) -> None:
         pipe.send(result)
         pipe.send({"lines": side.profile_lines(result["ms"]) if options.profile else []})
     except Exception:
-        pipe.send({"error": traceback.format_exc()[-3000:]})
+        pipe.send({"error": traceback.format_exc(limit=-8)})
 
 
 def answer(pipe: Connection, timeout_s: float) -> Json:

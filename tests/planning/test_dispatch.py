@@ -158,6 +158,20 @@ def test_one_compiled_graph_serves_all_sizes(of_rmsnorm, monkeypatch):
     assert len(graphs) == 1
 
 
+def test_a_compiled_kernel_is_ready_before_a_graphs_second_call(command, api, tmp_path, imported):
+    """`reduce-overhead` captures that call, and a compile would spoil the capture."""
+    contract = copy_contract(tmp_path / "contracts")
+    write_results(contract, [made_up(contract, "torch-compile", SMALL, 1000)])
+    load_contracts(tmp_path / "contracts")
+    command("vendor", "--best", "rmsnorm", tmp_path / "best_compiled", *api)
+    package, inputs = imported("best_compiled"), (draw(1, 4096), draw(4096), 1e-5)
+    compiled = torch.compile(package.rmsnorm, backend="aot_eager", fullgraph=True)
+    with torch.no_grad():
+        compiled(*inputs)
+        with torch.compiler.set_stance("fail_on_recompile"):
+            assert_right("rmsnorm", compiled, inputs)
+
+
 def test_a_compiled_kernel_leaves_pytorchs_settings_alone(command, api, tmp_path, imported):
     contract = copy_contract(tmp_path / "contracts")
     write_results(contract, [made_up(contract, "torch-compile", SMALL, 1000)])
