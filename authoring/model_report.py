@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from api.model_plans import summary
 from api.model_plans.schema import ModelPlan, PlannedOperation
 from authoring import plan_text
 from authoring.tables import aligned
-from evidence.units import format_duration, format_memory, plural
+from evidence.units import format_duration
 
 HEADINGS = (
     *("Operation", "Case", "Calls", "Best kernel", "Time"),
@@ -24,13 +25,12 @@ def plan_lines(plan: ModelPlan) -> list[str]:
         f"{plan['phase'].capitalize()}: batch {plan['batch']:,}, context {plan['context']:,}, "
         f"tensor parallelism {plan['tp']}"
         + (f", expert parallelism {plan['ep']}" if plan["ep"] > 1 else ""),
-        f"Each GPU holds {format_memory(plan['memory']['weightsBytes'])} of weights, "
-        f"and {format_memory(plan['memory']['cacheBytes'])} of cache for this batch.",
+        summary.memory_text(plan),
         "",
         *aligned(headings, (_cells(row, has_vllm) for row in rows), RIGHT_ALIGNED),
         "",
         *_total(plan, has_vllm),
-        *plan_text.listed("vLLM's options for faster kernels:", _vllm_options(rows)),
+        *plan_text.listed("vLLM's options for faster kernels:", _vllm_options(plan)),
         *plan_text.listed("vLLM's kernels:", _vllm_notes(rows)),
         *plan_text.sections(rows),
         *plan_text.listed("The sum leaves out:", plan["leftOut"]),
@@ -59,40 +59,15 @@ def _total(plan: ModelPlan, has_vllm: bool) -> Iterator[str]:
     else:
         others = ", ".join(device["model"] for device in plan["devices"])
         yield "No operation is measured there." + f" Devices with results: {others}." * bool(others)
-    if total["estimates"]:
-        error = total["estimateError"]
-        yield (
-            f"{format_duration(total['estimatedNs'])} of it is estimated, in "
-            f"{plural(total['estimates'], 'operation')}"
-            + ("." if error is None else f", whose errors add up to {error:.1%} of the sum.")
-        )
-    for name, time_ns, gain in (
-        ("vLLM", total["vllmNs"], total["gainOverVllm"]),
-        ("PyTorch", total["pytorchNs"], total["gainOverPytorch"]),
-    ):
-        if time_ns:
-            time = format_duration(time_ns)
-            yield f"With {name}'s kernels it is {time}, or {gain:.2f} times as long."
-    if has_vllm and total["complete"] and not total["vllmNs"]:
-        roles = dict.fromkeys(row["role"] for row in plan["operations"] if not row["vllm"])
-        yield f"vLLM's kernels have no sum, for lack of a time for: {', '.join(roles)}."
-    if total["floorNs"]:
-        yield (
-            f"The step's floor is {format_duration(total['floorNs'])}: it must read "
-            f"{format_memory(total['floorBytes'])} of weights and cache."
-        )
+    yield from summary.comparisons(plan)
     if any(row["savingOverVllmNs"] or row["savingOverPytorchNs"] for row in plan["operations"]):
         baseline = "vLLM" if has_vllm else "PyTorch"
         yield f"A saving is of all an operation's calls in a step, over {baseline}'s kernel."
 
 
-def _vllm_options(rows: list[PlannedOperation]) -> list[str]:
-    options = {o["text"]: o for row in rows if (o := row["vllm"] and row["vllm"]["option"])}
-    return [
-        f"{text} selects {one['kernel']['slug']}, and saves {format_duration(one['savingNs'])} "
-        f"in a step. {one['note'] or ''}".rstrip()
-        for text, one in options.items()
-    ]
+def _vllm_options(plan: ModelPlan) -> Iterator[str]:
+    for option, about in summary.vllm_options(plan):
+        yield f"{option['text']} selects {option['kernel']['slug']}, {about}"
 
 
 def _vllm_notes(rows: list[PlannedOperation]) -> list[str]:

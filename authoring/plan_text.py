@@ -6,7 +6,7 @@ from api.model_plans.schema import KernelTime, PlannedOperation
 from contests.contract import case_text
 from evidence.units import format_duration
 
-ESTIMATE_SIGN = "≈"
+ESTIMATE_SIGN, DETOUR_SIGN = "≈", "*"
 
 
 def case_cell(row: PlannedOperation) -> str:
@@ -18,13 +18,16 @@ def case_cell(row: PlannedOperation) -> str:
 
 def kernel_cells(row: PlannedOperation) -> tuple[str, str, str]:
     """Return the best kernel, its time and PyTorch's."""
-    if estimate := row["estimate"]:
-        return estimate["slug"], time_cell(estimate), time_cell(estimate["pytorch"])
-    best, pytorch = row["best"], row["pytorch"]
+    best, pytorch, estimate = row["best"], row["pytorch"], row["estimate"]
+    untimed = f" ({len(row['untimed'])} untimed)" * bool(row["untimed"])
+    sign = DETOUR_SIGN * bool(row["pytorchDetour"])
+    if estimate:
+        pytorch_time = sign + time_cell(estimate["pytorch"])
+        return estimate["slug"] + untimed, time_cell(estimate), pytorch_time
     return (
-        best["slug"] + " (no rival)" * (row["rivals"] == 1) if best else "gap",
+        best["slug"] + " (no rival)" * (row["rivals"] == 1) + untimed if best else "gap",
         format_duration(best["medianNs"]) if best else "",
-        format_duration(pytorch["medianNs"]) if pytorch else "",
+        sign + format_duration(pytorch["medianNs"]) if pytorch else "",
     )
 
 
@@ -39,7 +42,10 @@ def saving_cell(saving_ns: float | None) -> str:
 
 
 def sections(rows: Sequence[PlannedOperation]) -> list[str]:
+    detours = (f"{r['role']}: It {r['pytorchDetour']}." for r in rows if r["pytorchDetour"])
     return [
+        *listed("Passed over:", (f"{r['role']}: {one}" for r in rows for one in r["warnings"])),
+        *listed(f"PyTorch's detours ({DETOUR_SIGN}), in each call:", detours),
         *listed(f"Estimates ({ESTIMATE_SIGN}). --measure replaces them:", _estimates(rows)),
         *listed("Limits:", _limits(rows)),
         *listed("Gaps. --measure fills those that have a command:", _gaps(rows)),

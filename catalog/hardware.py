@@ -46,6 +46,28 @@ CARDS = _FIRST_CARDS | {
     "NVIDIA RTX PRO 6000 Blackwell Server Edition": CardSpecs("sm_120", 1792e9, 128 << 20),
 }
 
+# The H100's is what CUDA reports in the shipped results. The others are their makers' figures,
+# which are a little more than a program can have.
+MEMORY_BYTES = {
+    "NVIDIA H100": 85_017_493_504,
+    **{
+        f"NVIDIA {name}": gib << 30
+        for gib, names in {
+            16: ["T4"],
+            24: ["L4", "GeForce RTX 3090", "GeForce RTX 4090"],
+            32: ["GeForce RTX 5090"],
+            40: ["A100 40GB", "A100 PCIe 40GB"],
+            48: ["L40S"],
+            80: ["A100", "A100 PCIe", "H100 PCIe"],
+            94: ["H100 NVL"],
+            96: ["RTX PRO 6000 Blackwell Server Edition"],
+            141: ["H200", "H200 NVL"],
+            180: ["B200"],
+        }.items()
+        for name in names
+    },
+}
+
 _BLACKWELLS = ("NVIDIA B200", "NVIDIA GB200")
 _HOPPERS_AND_LATER = ("NVIDIA H100", "NVIDIA H200", *_BLACKWELLS)
 # Cards of the same maker with more bandwidth, no less cache, and no less arithmetic from 8 to 32
@@ -63,6 +85,10 @@ BETTER_CARDS = {
 
 def card_of(model: str) -> CardSpecs | None:
     return CARDS.get(common_name(model))
+
+
+def memory_bytes_of(model: str) -> int | None:
+    return MEMORY_BYTES.get(common_name(model))
 
 
 def better_cards(model: str) -> tuple[str, ...]:

@@ -74,6 +74,8 @@ class Adapter(Part, frozen=True):
     digest: str = ""
     # Whether another folder than the contract's own brought it.
     is_added: bool = False
+    # What it does in each call for want of a kernel. A plan counts no gain over that.
+    detour: str | None = None
 
     @property
     def slug(self) -> str:

@@ -445,6 +445,7 @@ def _entrants(
             path=file,
             source_digest=kernel.digest,
             is_added=is_added,
+            detour=entry.detour,
         )
         if adapter.slug in entrants:
             raise InputError(f"{path / MANIFEST_NAME}: two adapters would be {adapter.slug}.")

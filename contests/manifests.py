@@ -92,6 +92,8 @@ class AdapterEntry(ManifestPart, frozen=True):
     language: Name | None = None
     # The catalog's lineage of that function, where it does not follow from its name.
     lineage: str | None = None
+    # What it does in each call for want of a kernel, such as "unpacks the weights".
+    detour: str | None = None
 
 
 class ContractFile(ManifestPart, frozen=True):

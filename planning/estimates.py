@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from statistics import median
 from typing import Any
 
 from contests.contract import Contract
 from evidence.ranking.head_to_head import HeadToHead, Placing
-from evidence.recommending import recommend
+from evidence.recommending import Recommendation, recommend
 from planning.interpolation import Sizes, error_near, neighbours_of, weighted, work_of
 from runner.edge_cases.report import FAILURES
 from runner.result import blames_kernel
@@ -60,6 +61,19 @@ def estimates_for(
             if has_time(one) or blames_kernel(one.run_status):
                 by_kernel[one.kernel_id][tuple(measured.case[a] for a in traffic_axes)] = one
     wanted, found = tuple(case[axis] for axis in traffic_axes), []
+
+    @cache
+    def own_error(kernel_id: int) -> float | None:
+        times = {sizes: one.time for sizes, one in by_kernel[kernel_id].items() if has_time(one)}
+        return error_near(wanted, times, work)
+
+    def error_of(kernel_id: int) -> float | None:
+        """A kernel with too few sizes to leave one out takes the median error of its rivals."""
+        if (error := own_error(kernel_id)) is not None:
+            return error
+        errors = [one for one in map(own_error, by_kernel) if one is not None]
+        return median(errors) if errors else None
+
     for runs in by_kernel.values():
         weights = neighbours_of(wanted, [*runs], work)
         if not weights or wanted in weights or not all(has_time(runs[one]) for one in weights):
@@ -70,18 +84,17 @@ def estimates_for(
             continue
         shown_to_run = {name for one, _ in neighbours for name in limits_met(one)}
         obstacles = kernel.obstacles + _limits_reached(kernel, limits_met(case), shown_to_run)
-        times = {sizes: one.time for sizes, one in runs.items() if has_time(one)}
         facts: dict[str, Any] = vars(kernel) | {"rank": None, "run_id": "", "obstacles": obstacles}
         for field in ("median_ns", "low_ns", "high_ns"):
-            ends = {one: getattr(runs[one], field) or times[one] for one in weights}
+            ends = {one: getattr(runs[one], field) or runs[one].time for one in weights}
             facts[field] = weighted(weights, ends)
-        find_error = partial(error_near, wanted, times, work)
+        find_error = partial(error_of, kernel.kernel_id)
         found.append(Estimate(**facts, neighbours=neighbours, find_error=find_error))
     return sorted(found, key=lambda one: (one.time, one.slug))
 
 
-def recommended(estimates: Sequence[Estimate]) -> Estimate | None:
-    """Pick one by the rule for measured times. Its places in that rule go no further than here."""
+def recommended(estimates: Sequence[Estimate]) -> Recommendation[Estimate] | None:
+    """Pick one by the rule for measured times, which needs them to have ranks."""
     placed: list[Estimate] = []
     leader: Estimate | None = None
     for one in estimates:
@@ -89,8 +102,7 @@ def recommended(estimates: Sequence[Estimate]) -> Estimate | None:
             if leader is None or not are_tied(leader, one):
                 leader = replace(one, rank=len(placed) + 1)
             placed.append(replace(one, rank=leader.rank))
-    found = recommend(placed)
-    return replace(found.best, rank=None) if found else None
+    return recommend(placed)
 
 
 def are_tied(one: Placing, other: Placing) -> bool:

@@ -4,7 +4,7 @@ import math
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from catalog.contracts import StoredContract
@@ -40,6 +40,8 @@ class Pick:
     estimates: list[Estimate] = field(default_factory=list)
     # The one that is recommended, where there is no `best`.
     estimate: Estimate | None = None
+    # Why a faster kernel is neither of those.
+    warnings: list[str] = field(default_factory=list)
     # The most similar case with a time, where there is no `best`.
     nearest: Json | None = None
     # The nearest case of its shape with a kernel to recommend. A package calls its kernels.
@@ -61,6 +63,22 @@ class Pick:
         if self.estimate:
             return self.time_of(lambda one: one.is_baseline and one.status == "passed")
         return self.measured.baseline if self.measured else None
+
+    @property
+    def pytorch_detour(self) -> str | None:
+        """Say what PyTorch does for want of a kernel, if all its forms with a time do so."""
+        direct = self.time_of(lambda one: one.is_baseline and not _detour(one))
+        return _detour(self.pytorch) if self.pytorch and not direct else None
+
+    @property
+    def untimed(self) -> list[str]:
+        """Name the adapters that take the case, and have neither a run nor an estimate."""
+        if not (self.contract and self.chosen):
+            return []
+        tried = (*(self.measured.outcomes if self.measured else []), *self.estimates)
+        slugs = {one.adapter.slug for one in tried if one.adapter}
+        case = self.contract.complete(self.case)
+        return [a.slug for a in self.contract.adapters if a.slug not in slugs and a.supports(case)]
 
     def time_of(self, is_wanted: Callable[[Placing], bool]) -> Placing | None:
         """Return the fastest such kernel that was measured, or else that has an estimate."""
@@ -114,6 +132,10 @@ def usual_mode(measured: Sequence[str]) -> str:
     return next((one for one in MODES_BY_PREFERENCE if one in measured), MODES_BY_PREFERENCE[0])
 
 
+def _detour(kernel: Placing) -> str | None:
+    return kernel.adapter.detour if kernel.adapter else None
+
+
 def _add_times(groups: Sequence[tuple[StoredContract, Grid, list[Pick]]]) -> None:
     """It takes the same few queries for any number of contracts."""
     head_to_head.load_cases([grid for _, grid, _ in groups])
@@ -138,10 +160,12 @@ def _add_times(groups: Sequence[tuple[StoredContract, Grid, list[Pick]]]) -> Non
         pick.stand_in = next((one for one in usable if one.case == nearest), None)
         traffic_axes = [axis for axis in case if axis not in shape]
         pick.estimates = estimates_for(contract, case, traffic_axes, measured)
-        if pick.measured and pick.measured.recommendation:
-            pick.best = pick.measured.recommendation.best
+        if pick.measured and (choice := pick.measured.recommendation):
+            pick.best, pick.warnings = choice.best, choice.warnings
         else:
-            pick.estimate = recommended(pick.estimates)
+            if estimated := recommended(pick.estimates):
+                pick.estimate = replace(estimated.best, rank=None)
+                pick.warnings = estimated.warnings
             others = [row.case for row in rows if row.rival_count and row.case != case]
             pick.nearest = _nearest(others, case, shape)
 

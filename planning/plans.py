@@ -29,14 +29,18 @@ class StepTotal(TypedDict):
     `estimatedNs` of it comes from `estimates` operations. `estimateError` is what their errors add
     up to, as a part of `bestNs`, and is null if one has none. PyTorch's and vLLM's sums and gains
     are null unless the plan is `complete`, and each operation has a time for that kernel.
+    PyTorch's sum takes the best kernel for the `pytorchDetours` operations where it has none.
+    `savingOverVllmNs` adds up that of the operations, also where vLLM's kernels have no sum.
     `floorNs` is how long the GPU needs to read `floorBytes` of weights and cache.
     """
 
     bestNs: float | None
     pytorchNs: float | None
     gainOverPytorch: float | None
+    pytorchDetours: int
     vllmNs: float | None
     gainOverVllm: float | None
+    savingOverVllmNs: float | None
     gaps: int
     complete: bool
     estimates: int
@@ -56,7 +60,13 @@ def total_of(picks: Sequence[Pick], vllm: Sequence[Placing | None], gpu: str) ->
         times = [pick.step_ns(one) for pick, one in zip(picks, kernels, strict=True) if one]
         return sum(times) if is_complete and len(times) == len(picks) else None
 
-    pytorch_ns, vllm_ns = sum_ns([pick.pytorch for pick in picks]), sum_ns(vllm)
+    pytorch_ns = sum_ns([pick.chosen if pick.pytorch_detour else pick.pytorch for pick in picks])
+    vllm_ns = sum_ns(vllm)
+    savings_ns = [
+        pick.saving_ns(one, pick.chosen)
+        for pick, one in zip(picks, vllm, strict=True)
+        if one and pick.chosen
+    ]
     estimated = [(p.step_ns(p.estimate), p.estimate.error) for p in picks if p.estimate]
     errors_ns = [time_ns * error for time_ns, error in estimated if error is not None]
     has_error = estimated and len(errors_ns) == len(estimated)
@@ -66,8 +76,10 @@ def total_of(picks: Sequence[Pick], vllm: Sequence[Placing | None], gpu: str) ->
         "bestNs": best_ns or None,
         "pytorchNs": pytorch_ns,
         "gainOverPytorch": round(pytorch_ns / best_ns, 3) if pytorch_ns else None,
+        "pytorchDetours": sum(bool(pick.pytorch_detour) for pick in picks),
         "vllmNs": vllm_ns,
         "gainOverVllm": round(vllm_ns / best_ns, 3) if vllm_ns else None,
+        "savingOverVllmNs": sum(savings_ns) if savings_ns else None,
         "gaps": len(picks) - len(best),
         "complete": is_complete,
         "estimates": len(estimated),

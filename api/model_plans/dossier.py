@@ -14,6 +14,7 @@ from api.model_plans import schema
 from api.model_plans.rows import PlannedCalls
 from api.operations.listing import MODEL_TAG
 from catalog.contracts import StoredContract
+from catalog.hardware import memory_bytes_of
 from catalog.models import Operation
 from contests.files.documents import parse_json
 from contests.files.text import decode_text
@@ -24,6 +25,7 @@ from planning.shipped import SHIPPED_MODELS, shipped_model
 from planning.steps import (
     DEFAULT_CONTEXT,
     DEFAULT_DTYPE,
+    Memory,
     Serving,
     SplitError,
     Step,
@@ -129,7 +131,7 @@ def model_plan(
         "tp": serving.tp,
         "ep": serving.ep,
         "cache": step.cache_format.label or None,
-        "memory": step.memory,
+        "memory": _memory_on(planned.gpu, step.memory),
         "pageSize": serving.page_size,
         "dtype": serving.dtype,
         "gpu": planned.gpu,
@@ -149,6 +151,12 @@ def model_plan(
         usual = pick_kernels(every_call, contracts, {})
         plan["shapes"] = shapes_of([*usual, *(pick for pick in picks if pick.chosen)])
     return plan
+
+
+def _memory_on(gpu: str, held: Memory) -> schema.PlanMemory:
+    device, weights, cache = memory_bytes_of(gpu), held["weightsBytes"], held["cacheBytes"]
+    free = device - weights - cache if device and weights and cache is not None else None
+    return {**held, "deviceBytes": device, "freeBytes": free}
 
 
 def _largest_saving_first(row: schema.PlannedOperation) -> tuple[float, float]:

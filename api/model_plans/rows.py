@@ -56,6 +56,7 @@ class PlannedCalls:
     ) -> schema.PlannedOperation:
         call, chosen, pytorch, total_ns = pick.call, pick.chosen, pick.pytorch, self.total["bestNs"]
         step_ns = pick.step_ns(chosen) if chosen else None
+        usual = None if pick.pytorch_detour else pytorch
         return {
             "role": call.role,
             "contract": pick.contract.name if pick.contract else None,
@@ -65,16 +66,19 @@ class PlannedCalls:
             "callsPerStep": call.calls_per_step,
             "best": _measured(pick.best),
             "pytorch": _measured(pytorch),
+            "pytorchDetour": pick.pytorch_detour,
             "estimate": {**_time(pick.estimate), "pytorch": _time(pytorch) if pytorch else None}
             if pick.estimate
             else None,
             "reported": reported_point(reported) if reported else None,
             "vllm": _vllm_time(vllm, option) if vllm else None,
             "rivals": len(pick.measured.ranked) if pick.measured else 0,
+            "untimed": pick.untimed,
+            "warnings": pick.warnings,
             "stepNs": step_ns,
             "share": round(step_ns / total_ns, 5) if step_ns and total_ns else None,
-            "gainOverPytorch": round(pytorch.time / chosen.time, 3) if chosen and pytorch else None,
-            "savingOverPytorchNs": pick.saving_ns(pytorch, chosen) if chosen and pytorch else None,
+            "gainOverPytorch": round(usual.time / chosen.time, 3) if chosen and usual else None,
+            "savingOverPytorchNs": pick.saving_ns(usual, chosen) if chosen and usual else None,
             "savingOverVllmNs": pick.saving_ns(vllm.timed, chosen) if chosen and vllm else None,
             "gap": None if pick.best else gap_of(pick, self.gpu, self.setting["mode"], self._api),
         }

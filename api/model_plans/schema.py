@@ -171,8 +171,8 @@ class MeasuredNeighbour(TypedDict):
 class KernelTime(PlannedKernel):
     """A measured time has a `runId`. An estimate lies between its `neighbours`.
 
-    `error` is the median relative error of estimating the nearest measured sizes without them. It
-    is null where no measured size lies between two others.
+    `error` is the median relative error of estimating the nearest measured sizes without them. A
+    kernel with only two sizes takes its rivals' median, and it is null if they have none either.
     """
 
     kind: Literal["measured", "estimate"]
@@ -218,6 +218,9 @@ class PlannedOperation(TypedDict):
     `contract`, which then only names the axes of its `case`, and nothing can time it.
     `contract` is null where none is like it.
     `quantization` is the format of its weights, or of the cache that it reads.
+    `pytorchDetour` is what PyTorch does in each call for want of a kernel. It gives no gain.
+    `untimed` names the adapters that take its case and have no time, and so might be faster.
+    `warnings` say why a kernel that is faster was passed over.
     """
 
     role: str
@@ -228,16 +231,29 @@ class PlannedOperation(TypedDict):
     callsPerStep: int
     best: TimedKernel | None
     pytorch: TimedKernel | None
+    pytorchDetour: str | None
     estimate: EstimatedKernel | None
     reported: ReportedPoint | None
     vllm: VllmTime | None
     rivals: int
+    untimed: list[str]
+    warnings: list[str]
     stepNs: float | None
     share: float | None
     gainOverPytorch: float | None
     savingOverPytorchNs: float | None
     savingOverVllmNs: float | None
     gap: Gap | None
+
+
+class PlanMemory(Memory):
+    """`freeBytes` is what the weights and the cache leave of the card's `deviceBytes`.
+
+    It is below 0 if they do not fit, and null if a size is not known.
+    """
+
+    deviceBytes: int | None
+    freeBytes: int | None
 
 
 class PlanSetting(Setting):
@@ -255,7 +271,7 @@ class ModelPlan(Named, PlanSetting):
     ep: int
     # The cache's format, or null where it is `dtype`.
     cache: str | None
-    memory: Memory
+    memory: PlanMemory
     pageSize: int
     dtype: str
     architecture: str

@@ -115,6 +115,7 @@ adapters:
   pytorch:
     library: pytorch
     title: Dequantize, then F.linear
+    detour: unpacks the weights
     calls: torch.nn.functional.linear
     cpu: true
   pytorch_scaled_mm:

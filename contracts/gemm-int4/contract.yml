@@ -63,6 +63,7 @@ adapters:
   pytorch:
     library: pytorch
     title: Dequantize, then F.linear
+    detour: unpacks the weights
     calls: torch.nn.functional.linear
     cpu: true
   pytorch_tinygemm:

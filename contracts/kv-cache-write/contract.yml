@@ -87,6 +87,7 @@ adapters:
   pytorch:
     library: pytorch
     title: where and index_put_
+    detour: launches many small kernels to skip padding
     calls: torch.Tensor.index_put_
     cpu: true
   vllm:

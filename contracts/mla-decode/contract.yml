@@ -60,6 +60,7 @@ adapters:
   pytorch:
     library: pytorch
     title: A gather and SDPA
+    detour: copies the cache out of its pages
     calls: torch.nn.functional.scaled_dot_product_attention
     cpu: true
   flashmla:

@@ -80,6 +80,7 @@ adapters:
   pytorch:
     library: pytorch
     title: Dequantize, sort and F.grouped_mm
+    detour: unpacks the weights
     calls: torch.nn.functional.grouped_mm
     cpu: true
   vllm_triton:

@@ -9,6 +9,7 @@ from django.shortcuts import render
 
 from api.http.errors import ApiError
 from api.http.queries import api_url
+from api.model_plans import summary
 from api.model_plans.dossier import (
     CUSTOM,
     UnsupportedModel,
@@ -68,7 +69,6 @@ def model(request: HttpRequest, slug: str) -> Context | HttpResponse:
     by_name = {contract.name: contract for contract in contracts}
     has_vllm = any(row["vllm"] for row in plan["operations"])
     rows = [_row(row, by_name.get(row["contract"] or ""), has_vllm) for row in plan["operations"]]
-    options = {o["text"]: o for row in rows if (o := row["vllm"] and row["vllm"]["option"])}
     command = partial(_model_command, plan, given.get("cache"))
     can_vendor = plan["hardware"] and plan["dtype"] in CASE_DTYPES
     return {
@@ -78,7 +78,9 @@ def model(request: HttpRequest, slug: str) -> Context | HttpResponse:
         "operations": rows,
         "has_vllm": has_vllm,
         "can_queue": _can_queue(plan["gpu"]),
-        "vllm_options": [*options.values()],
+        "memory_text": summary.memory_text(plan),
+        "comparisons": [*summary.comparisons(plan)],
+        "vllm_options": summary.vllm_options(plan),
         "bars": _bars(rows, with_pytorch=plan["total"]["complete"]),
         "usual_steps": {
             title: urlencode(({"shown": ""} if is_posted else in_address) | step)

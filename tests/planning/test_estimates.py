@@ -7,7 +7,9 @@ import pytest
 from msgspec import structs
 
 from authoring.model_report import plan_lines
-from contests.folders import read_folder, shipped_folder
+from catalog.hardware import memory_bytes_of
+from contests.files.jsonl import read_lines
+from contests.folders import SHIPPED_DIR, read_folder, shipped_folder
 from mirror.contracts import load_contracts
 from planning.interpolation import error_near, neighbours_of, weighted, work_of
 from runner.errors import InputError
@@ -19,7 +21,7 @@ H100 = "NVIDIA H100 80GB HBM3"
 ROW = "Activation"
 
 
-def load_activation(root, times, edges=(), supports=None):
+def load_activation(root, times, edges=(), supports=None, unproven=()):
     """`times` has each adapter's outcome by tokens, and `edges` its outcomes of edge cases."""
     contract = copy_contract(root, "silu-and-mul")
     if supports:
@@ -31,7 +33,8 @@ def load_activation(root, times, edges=(), supports=None):
         for adapter, outcomes in times.items()
         for tokens, outcome in outcomes.items()
     ]
-    results += [made_up_edges(contract, one, dict(edges).get(one), gpu=H100) for one in times]
+    proven = [one for one in times if one not in unproven]
+    results += [made_up_edges(contract, one, dict(edges).get(one), gpu=H100) for one in proven]
     write_results(contract, results)
     assert load_contracts(root).skips == []
 
@@ -186,3 +189,59 @@ def test_the_pages_command_for_gaps_names_its_whole_step(db, client, tmp_path):
     for gpu, is_offered in (("A100", True), ("Unseen 9", False)):
         page = client.get("/models/llama-3.1-8b", {"hardware": gpu}).text
         assert ("kernelproof bench" in page) == is_offered
+
+
+def test_a_faster_kernel_that_is_passed_over_is_named_and_so_are_the_untimed(
+    plan, client, tmp_path
+):
+    times = {"pytorch": {1: 9000, 8: 9000, 64: 9000}, "liger": {1: 3000, 64: 3000}}
+    load_activation(tmp_path, times, unproven=["liger"])
+    for batch in (1, 7):
+        answer = plan(batch)
+        row = row_of(answer)
+        (warning,) = row["warnings"]
+        assert "3.00 times as fast" in warning
+        assert "required edge cases" in warning
+        assert "silu-and-mul-vllm" in row["untimed"]
+        assert not {"silu-and-mul-liger", "silu-and-mul-pytorch"} & {*row["untimed"]}
+        page = client.get("/models/custom", {"config": json.dumps(TINY), "batch": batch}).text
+        for text in (page, "\n".join(plan_lines(answer))):
+            assert "3.00 times as fast" in text
+            assert f"{len(row['untimed'])} untimed" in text
+
+
+def test_a_kernel_with_two_sizes_takes_the_error_of_its_rivals(plan, tmp_path):
+    load_activation(tmp_path, {"pytorch": {2: 1000, 8: 2000, 64: 7200}, "liger": {2: 500, 8: 500}})
+    estimate = row_of(plan(4))["estimate"]
+    assert (estimate["slug"], estimate["error"]) == ("silu-and-mul-liger", 0.2)
+
+
+def test_no_gain_is_counted_over_a_detour_of_pytorchs(plan, tmp_path):
+    load_tiny_model(tmp_path, rivals={"Attention": [("kernelproof", 250)]})
+    answer = plan(1)
+    row = next(row for row in answer["operations"] if row["role"] == "Attention")
+    assert (row["pytorch"]["medianNs"], row["best"]["medianNs"]) == (1000, 250)
+    assert (row["gainOverPytorch"], row["savingOverPytorchNs"]) == (None, None)
+    assert answer["total"]["gainOverPytorch"] == 1
+    assert "Attention: It copies the cache out of its pages." in "\n".join(plan_lines(answer))
+
+
+@pytest.mark.parametrize(
+    ("model", "asked", "words"),
+    [
+        ("deepseek-v3", {}, "cannot run there. It needs more GPUs"),
+        ("deepseek-v3", {"hardware": "H200"}, "that leaves"),
+        ("qwen3-30b-a3b", {"batch": 200}, "It needs a smaller batch"),
+        ("llama-3.1-8b", {}, "that leaves 68.7 GB"),
+    ],
+)
+def test_a_plan_says_whether_the_step_fits_the_card(db, client, model, asked, words):
+    asked = {"hardware": "H100"} | asked
+    assert words in "\n".join(plan_lines(client.get(f"/api/v1/models/{model}", asked).json()))
+    assert words in client.get(f"/models/{model}", asked).text
+
+
+def test_an_h100s_memory_is_the_measured_one():
+    _, line = next(iter(read_lines(next(SHIPPED_DIR.glob("moe/results/nvidia-h100*")))))
+    device = json.loads(line)["device"]
+    assert memory_bytes_of(device["name"]) == pytest.approx(device["memoryBytes"], rel=0.001)
