@@ -20,7 +20,7 @@ from runner.spec import Pass
 
 def served_problem(operation: Operation, pass_name: Pass = "forward") -> tuple[Problem, Terms]:
     problem = operation.current_problem(pass_name)
-    if problem is None and operation.current_problem():
+    if problem is None and pass_name != "forward" and operation.current_problem():
         reason = f"{operation.slug} has no {pass_name} pass."
     elif problem is None:
         reason = operation.why_no_problem()
