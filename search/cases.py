@@ -5,15 +5,17 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
 
-from catalog.contracts import is_contract
+from catalog.contracts import contracts_among, is_contract
 from catalog.db.prepared import prepared
 from catalog.hardware import architecture_of
 from catalog.indexes.axes import find_axis
+from catalog.indexes.operations import DESCRIPTION_WEIGHT
+from catalog.indexes.variants import Variant, variants_named
 from catalog.models import OperationProfile
 from catalog.workloads import dtypes_of, ranking_by, sizes_of
 from evidence.models import Cohort, CohortQuerySet
 from evidence.units import NANOSECONDS_PER
-from runner.dtypes import CASE_DTYPES, is_kind_of
+from runner.dtypes import CASE_DTYPES, DTYPES, is_kind_of
 from runner.spec import MODES, Json, case_label, scored
 from search.criteria import Criteria, architectures_of
 from search.query import Query, SizeRange, dimensions, has_dimensions, passes
@@ -27,6 +29,7 @@ DISTANCES = {
     "workload.scope": 4.0,
     "pass": 50.0,
     "mode": 10.0,
+    "variant": 30.0,
 }
 UNKNOWN_AXIS_DISTANCE, SAME_ARCHITECTURE_DISTANCE = 8.0, 20.0
 SEARCHED_KEYS = ("pass", "config", "tensors", "swept")
@@ -91,12 +94,32 @@ def measured_cases(profiles: list[OperationProfile], criteria: Criteria) -> list
         if case.operation_id not in of_contracts
         or case.is_training == criteria.query.wants_gradients
     ]
+    variants = asked_variants(profiles, criteria.query.required_terms)
     for case in cases:
+        for one in variants.get(case.operation_id, []):
+            if not one.admits(axes := case.cohort.workload.cases[0]):
+                wanted = one.choice or f"not {one.axis.default}"
+                name = f"axes.{one.axis.name}"
+                case.differ(name, wanted, one.value_in(axes), DISTANCES["variant"])
         if criteria.query.filters or criteria.query.timed_pass:
             _compare_setting(case, by_operation[case.operation_id], criteria)
         for size in criteria.query.sizes:
             _compare_size(case, size)
     return cases
+
+
+def asked_variants(
+    profiles: list[OperationProfile], terms: Collection[str]
+) -> dict[int, list[Variant]]:
+    """Return them by contract. A word of its name is true of all its cases, so asks for none."""
+    described = {
+        profile.pk: own
+        for profile in profiles
+        if is_contract(profile.operation)
+        if (own := [term for term in terms if profile.weights.get(term, 0) <= DESCRIPTION_WEIGHT])
+    }
+    contracts = contracts_among(described.keys()) if described else {}
+    return {pk: variants_named(contract, described[pk]) for pk, contract in contracts.items()}
 
 
 def _timed(profiles: dict[int, OperationProfile], modes: Collection[str]) -> Iterator[TimedCase]:
@@ -160,6 +183,9 @@ def _compare_setting(case: TimedCase, profile: OperationProfile, criteria: Crite
         case.differ("pass", query.timed_pass, timed_pass, DISTANCES["pass"])
     # Where other workloads state their dtype, this one cannot borrow theirs.
     dtypes = workload.dtypes or (profile.dtypes if "config" not in case.spec else [])
+    if is_contract(profile.operation):
+        # An option may choose a format, as an fp8 cache does.
+        dtypes = [*dtypes, *(one for one in workload.cases[0].values() if one in DTYPES)]
     each = [own or [*profile.named_dtypes, *dtypes] for own in case.dtypes]
     if not all(criteria.admits_dtypes(own) and _has_both_widths(own, query) for own in each):
         observed = ", ".join(dict.fromkeys(chain(*each))) or "not stated"

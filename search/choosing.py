@@ -10,7 +10,7 @@ from catalog.indexes import words
 from catalog.indexes.operations import DESCRIPTION_WEIGHT
 from catalog.models import OperationProfile
 from runner.dtypes import dtype_named
-from search.cases import TimedCase
+from search.cases import TimedCase, asked_variants
 from search.criteria import Criteria
 from search.matching import OperationMatch, mentions_dtype, profiles_in_brief
 from search.reading import ReadQuery
@@ -136,11 +136,13 @@ def _is_as_apt(
         criteria.query.on("dtype") and criteria.admits_dtypes(profile.named_dtypes)
     ):
         return False
-    return all(
-        profile.weights.get(term, 0) > DESCRIPTION_WEIGHT
+    unnamed = {
+        term
         for term in reading.required_terms
-        if first.profile.weights.get(term, 0) > DESCRIPTION_WEIGHT
-    )
+        if first.profile.weights.get(term, 0) > DESCRIPTION_WEIGHT >= profile.weights.get(term, 0)
+    }
+    # A contract has a variant as an axis, and not in its name.
+    return unnamed <= {one.term for one in asked_variants([profile], unnamed).get(profile.pk, [])}
 
 
 def _unmeasured(

@@ -71,6 +71,8 @@ class Query:
     code: str | None = None
     # `forward`, `backward` or `full`, for an operation that was timed in each.
     timed_pass: str | None = None
+    # The terms that an answer must have. One may choose among a contract's cases.
+    required_terms: list[str] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
     # The whole text in order, each part with the filters that it means.
     phrases: list[tuple[str, list[SearchFilter]]] = field(default_factory=list)

@@ -128,6 +128,7 @@ def read(query: Query) -> ReadQuery:
         and is_in_source(plain[0])
     ):
         query.code, reading.unknown_words, reading.required_terms = plain[0], [], []
+    query.required_terms = reading.required_terms
     return reading
 
 

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from catalog.contracts import StoredContract, contracts_among, is_contract
 from catalog.db.prepared import prepared
 from catalog.indexes.axes import find_axis
+from catalog.indexes.variants import variants_named
 from contests.contract import Contract
 from evidence.models import ReportedTable
 from evidence.reported.lookup import PLAIN_FORMAT, ReportedTime, ReportedTimes
@@ -50,9 +51,13 @@ def reported_case(reading: ReadQuery, criteria: Criteria) -> ReportedCase | None
     asked = next((FORMATS[one] for one in FORMATS if one in query.wanted("dtype")), PLAIN_FORMAT)
     if asked == "fp8" and "block" in reading.required_terms:
         asked, reading = "fp8_block", _without_term(reading, "block")
-    for times, number_format in _in_format(
-        [*map(ReportedTimes, named_contracts(reading))], asked, reading
-    ):
+    # A table's row is taken for a case with every axis at its default.
+    plain = (
+        ReportedTimes(contract)
+        for contract in named_contracts(reading)
+        if all(one.admits({}) for one in variants_named(contract, reading.required_terms))
+    )
+    for times, number_format in _in_format([*plain], asked, reading):
         sizes = sizes_for(times.contract, query)
         for card in cards:
             goals = _goals(times, card, number_format, sizes)

@@ -11,6 +11,7 @@ from typing import Any
 
 from django.db.models import BooleanField, ExpressionWrapper, QuerySet
 
+from catalog.contracts import is_contract
 from catalog.db.prepared import prepared
 from catalog.models import OperationProfile
 from catalog.source import obtainable_ids
@@ -76,11 +77,13 @@ class Survey:
         self._cases: dict[int, list[TimedCase]] = {}
         self._tallies: dict[int, runs.Tally] = defaultdict(runs.Tally)
         self._runs: dict[int, Run] = {}
+        self._contract_ids: set[int] = set()
         self.add(profiles)
 
     def add(self, profiles: list[OperationProfile]) -> None:
         new = [profile for profile in profiles if profile.pk not in self._cases]
         self._cases |= {profile.pk: [] for profile in new}
+        self._contract_ids |= {profile.pk for profile in new if is_contract(profile.operation)}
         cases = measured_cases(new, self._criteria)
         self._tallies |= runs.tallies({c.cohort.id for c in cases}, self._criteria.on_all_runs)
         for case in cases:
@@ -116,6 +119,8 @@ class Survey:
             # An unspecified case would otherwise be a backward pass as often as not.
             case.spec.get("pass", "forward") != "forward",
             not tally.deployable,
+            # A contract's case states only the axes that are off their defaults.
+            len(cohort.workload.cases[0]) if case.operation_id in self._contract_ids else 0,
             cohort.profile != Cohort.Profile.OURS,
             not tally.served,
             -tally.eligible,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from catalog.contracts import StoredContract, contracts_meaning
+from catalog.indexes.variants import variants_named
 from catalog.models import OperationProfile
 from runner.dtypes import dtype_named
 from runner.errors import InputError
@@ -67,7 +68,9 @@ def _case_of(contract: StoredContract, named_dtypes: list[str], criteria: Criter
     def distance(case: Json) -> float:
         return sum(size.doublings_from(case[axis]) for axis, size in by_axis.items())
 
-    for usual in sorted(contract.cases([]), key=distance):
+    variants = variants_named(contract, criteria.query.required_terms)
+    fitting = (case for case in contract.cases([]) if all(one.admits(case) for one in variants))
+    for usual in sorted(fitting, key=distance):
         asked = {axis: min(max(usual[axis], s.low), s.high) for axis, s in by_axis.items()}
         dtype = usual["dtype"] if usual["dtype"] in dtypes else dtypes[0]
         with suppress(InputError):

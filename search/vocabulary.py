@@ -5,7 +5,7 @@ since a wrong answer costs more than none. Words are written as `catalog.indexes
 """
 
 import re
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from catalog.indexes import words
 
@@ -86,6 +86,15 @@ SMALL_TALK = _terms("""
     asap maintained documented handle implement idea
     vllm sglang tensorrt huggingface hf python plus via per each both either such
 """)
+# Libraries whose names are also talk, or words of operations, with their projects' names.
+LIBRARIES = {
+    "vllm": "vLLM",
+    "flashinfer": "FlashInfer",
+    "deepgemm": "DeepGEMM",
+    "liger": "Liger Kernel",
+    "tilegym": "TileGym",
+}
+BEFORE_A_SETTING = _terms("on for in with to into under using use run than vs versus beat my our")
 # What follows a lead is a demand, and so is what stands on either side of a join.
 JOINS = _terms("with and plus")
 LEADS = JOINS | _terms("on for in using support supporting has does handle implement")
@@ -138,3 +147,13 @@ def _is_glue(piece: str) -> bool:
 def _is_technical(piece: str) -> bool:
     is_of_a_name = piece in words.SYNONYM_WORDS and piece not in PREFERENCES
     return changes_the_question(piece) or (is_of_a_name and not _is_glue(piece))
+
+
+def library_among(typed: list[str]) -> str | None:
+    """Return the word that asks for a library's kernel. In "rmsnorm for vllm", none does."""
+    found = [
+        word
+        for before, word in pairwise(["", *typed])
+        if word.lower() in LIBRARIES and before.lower() not in BEFORE_A_SETTING
+    ]
+    return found[0] if len(found) == 1 else None

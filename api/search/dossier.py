@@ -45,6 +45,7 @@ from search.reported import reported_case
 from search.resolving import Survey
 from search.skills import matching
 from search.unmeasured_case import unmeasured_case
+from search.vocabulary import LIBRARIES, is_small_talk, library_among
 
 MAX_SKILLS = 5
 IN_A_GRAPH = Query(filters=[SearchFilter("mode", "graph", is_strict=False)])
@@ -197,18 +198,39 @@ def search_answer(request: HttpRequest, chosen: Query | None = None) -> schema.S
     text = asked.pop("q")
 
     def answer(query: Query) -> schema.Search:
-        return search_dossier(text, query, api_url(request), **asked)
+        # Reading a query changes it.
+        return search_dossier(text, deepcopy(query), api_url(request), **asked)
 
-    usual = answer(grammar.parse(text))
-    if not any(match["slug"].startswith(SLUG_PREFIX) for match in usual["matches"]):
+    def filled_in(typed: Query) -> schema.Search:
+        usual = answer(typed)
+        if not any(match["slug"].startswith(SLUG_PREFIX) for match in usual["matches"]):
+            return usual
+        attempts = [[chosen], [chosen, IN_A_GRAPH]] if chosen else []
+        attempts += [] if _is_answered_by_a_contract(usual) else [[IN_A_GRAPH]]
+        tried = [typed]
+        for defaults in attempts:
+            if (query := reduce(Query.with_defaults, defaults, typed)) not in tried:
+                tried.append(query)
+                if (found := answer(query))["bestEligible"]:
+                    return found
         return usual
-    attempts = [[chosen], [chosen, IN_A_GRAPH]] if chosen else []
-    attempts += [] if usual["bestEligible"] else [[IN_A_GRAPH]]
-    tried = [grammar.parse(text)]
-    for defaults in attempts:
-        if (query := reduce(Query.with_defaults, defaults, tried[0])) not in tried:
-            tried.append(query)
-            # Reading a query changes it.
-            if (found := answer(deepcopy(query)))["bestEligible"]:
+
+    query = grammar.parse(text)
+    if word := library_among(query.words):
+        # Our own times of a library come before an operation that merely has it in its name.
+        author = SearchFilter("author", LIBRARIES[word.lower()])
+        others = [one for one in query.words if one != word]
+        found = filled_in(replace(query, words=others, filters=[*query.filters, author]))
+        if others and _is_answered_by_a_contract(found):
+            return found
+        # Without the filter, a word that is also talk would be skipped unseen.
+        if is_small_talk(word.lower()):
+            if found["operation"] or not others:
                 return found
-    return usual
+            query.hints.append(f"No kernel of {author.value} is known for this.")
+    return filled_in(query)
+
+
+def _is_answered_by_a_contract(found: schema.Search) -> bool:
+    operation = found["operation"]
+    return bool(found["bestEligible"] and operation and operation["slug"].startswith(SLUG_PREFIX))

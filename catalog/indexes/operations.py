@@ -8,6 +8,7 @@ from itertools import chain
 from django.db import transaction
 from django.db.models import QuerySet
 
+from catalog.contracts import contract_of
 from catalog.db.batches import KEYS_PER_BATCH, batches
 from catalog.descriptions import proprietary_operation_ids, taken_down_operation_ids
 from catalog.indexes import words
@@ -15,6 +16,7 @@ from catalog.indexes.families import family_named
 from catalog.indexes.internal_terms import MARK
 from catalog.indexes.labels import name_formats, tell_apart
 from catalog.indexes.text_index import OPERATION_TEXT, TERM_TRIGRAMS, settle_index
+from catalog.indexes.variants import variants_of
 from catalog.models import (
     PREPARING_METHODS,
     Implementation,
@@ -29,7 +31,7 @@ from runner.dtypes import AMBIGUOUS, dtype_named, is_kind_of
 from runner.spec import Json
 
 # Raise this when the same operation would get another profile. Stored ones then follow.
-PROFILE_VERSION = 9
+PROFILE_VERSION = 10
 # A description that may not be served is indexed in another way, under a version of its own.
 PROPRIETARY_VERSION, TAKEN_DOWN_VERSION = PROFILE_VERSION + 1000, PROFILE_VERSION + 2000
 # How far a term says what an operation is, by where it stands.
@@ -113,9 +115,12 @@ def _profile(operation: Operation, declared_dtypes: set[str], version: int) -> O
     spelled = [operation.slug, operation.name, *(alias.name for alias in operation.aliases.all())]
     names = [words.terms(name) for name in spelled]
     axis_names = spec["axes"] if isinstance(spec.get("axes"), dict) else {}
+    contract = contract_of(operation)
+    variants = variants_of(contract) if contract else []
     weights: dict[str, float] = {}
     for weight, terms in (
         (DESCRIPTION_WEIGHT, words.terms(" ".join(axis_names))),
+        (DESCRIPTION_WEIGHT, [one.term for one in variants if one.term]),
         (TAG_WEIGHT, [term for tag in operation.tags for term in words.terms(tag)]),
         (FAMILY_WEIGHT, words.terms(operation.family)),
         (NAME_WEIGHT, list(chain(*names))),

@@ -24,18 +24,25 @@ from tests.search.test_search import definition, solution, trace
 PICKS = ("bestEligible", "bestVerified", "bestDeployable")
 # What a new installation has no kernel for.
 UNANSWERED = """
-    RMSNorm backward; softmax bwd; rope fwd+bwd; rmsnorm for training; rmsnorm pass:backward
-    contract-rmsnorm backward; speed up my layernorm gradient
-    lowest memory cross entropy; most accurate softmax; gemm energy
-    W4A16 GEMM; W8A8 gemm; nvfp4 gemm; mxfp4 moe; awq gemm; int8 matmul; 4-bit gemm; nf4 matmul
-    fp8 attention; e5m2 gemm; block scaled fp8 gemm; per-token fp8 gemm; fp8 gemm with fp16 output
+    gemm backward; top-p sampling for training; most accurate softmax; gemm energy
+    W8A8 gemm; nvfp4 gemm; awq gemm; int8 matmul; nf4 matmul; e5m2 gemm; fp8 gemm with fp16 output
     rmsnorm on CPU; rmsnorm on AMD; softmax on TPU; gemm for Trainium; attention on my Cerebras
-    non-causal attention; attention without a causal mask; bidirectional attention
-    layernorm without bias; gemm with bias; sliding window attention; varlen attention
-    MLA decode; linear attention; top-k sampling; min-p sampling; gelu; gelu and mul; silu
-    log softmax; moe routing; grouped gemm; fused linear cross entropy; I need zorblax attention
+    layernorm without bias; gemm with bias; top-k sampling; min-p sampling; gelu; silu
+    log softmax; grouped gemm; I need zorblax attention
     attention kernel that does ring; rmsnorm for Foochip; non-gated moe; local attention
 """
+# What the case that answers each must say of itself.
+VARIANTS = {
+    "sliding window attention": "window=",
+    "attention with sinks": "sinks=learned",
+    "non-causal attention": "mask=none",
+    "attention without a causal mask": "mask=none",
+    "varlen attention": "lengths=mixed",
+    "decode attention with an fp8 kv cache": "cache=fp8",
+    "top-k top-p sampling": "top_k=",
+    "sigmoid routing": "scoring=sigmoid",
+    "per-token fp8 moe": "scales=token",
+}
 ANSWERED = {
     "swiglu activation for llama on H100 may ship": "silu-and-mul",
     "what's the quickest rmsnorm kernel for my llama inference server please": "rmsnorm",
@@ -50,6 +57,10 @@ ANSWERED = {
     "residual rmsnorm": "fused-add-rmsnorm",
     "causal flash attention": "attention-prefill",
     "gqa decode": "attention-decode",
+    "MLA decode": "mla-decode",
+    "W4A16 GEMM": "gemm-int4",
+    "block scaled fp8 gemm": "gemm-fp8-block",
+    "RMSNorm backward": "rmsnorm",
     "fla cross entropy loss, forward": "cross-entropy",
 }
 
@@ -73,6 +84,20 @@ def test_a_new_installation_answers_only_what_it_has(ask):
     assert {text: picked(ask(text)) for text in ANSWERED} == {
         text: f"contract-{name}" for text, name in ANSWERED.items()
     }
+    cases = {text: ask(text)["bestEligible"]["workloadSummary"] for text in VARIANTS}
+    assert {text: case for text, case in cases.items() if VARIANTS[text] not in case} == {}
+    plain = ask("decode attention batch=64 mode:graph")["bestEligible"]["workloadSummary"]
+    assert not any(option in plain for option in VARIANTS.values())
+    assert ",window=" in ask("sliding window attention on A100")["toMeasure"]["command"]
+
+
+def test_a_library_beside_an_operation_asks_for_its_kernel(ask, tmp_path):
+    load_rmsnorm(tmp_path / "contracts")
+    best = ask("liger rmsnorm tokens=1")["bestEligible"]
+    assert best["implementation"]["slug"] == "rmsnorm-liger"
+    # Its adapter has no time here, and another library's is no answer.
+    assert picked(ask("vllm rmsnorm")) is None
+    assert picked(ask("rmsnorm for vllm")) == "contract-rmsnorm"
 
 
 def test_a_neighbour_is_shown_as_another_operation(ask, client, tmp_path):
