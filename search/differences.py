@@ -109,6 +109,8 @@ def _has(profile: OperationProfile, term: str, reading: ReadQuery, *, has_subjec
         return True
     is_subject = term in vocabulary.OPERATIONS or (term in vocabulary.KNOWN and not has_subject)
     is_block = all(len(name) > MAX_PLAIN_NAME_TERMS for name in profile.names)
+    # A product whose scales come in groups is no grouped GEMM.
+    is_subject |= term == "group" and "gemm" in reading.required_terms
     if is_subject or (is_block and term in vocabulary.VARIANTS):
         return _is_named(profile, term)
     return term in profile.weights

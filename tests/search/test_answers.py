@@ -272,3 +272,11 @@ def test_what_a_contract_has_replaced_is_not_offered(contract, search):
     answer = edit("adapters/flashinfer.py")
     assert (answer["bestEligible"]["primary"]["value"], answer["excluded"]) == (4000, [])
     assert edit("reference.py")["bestEligible"] is None
+
+
+def test_our_case_in_a_graph_comes_before_a_reported_time(contract, search):
+    case = SMALL | {"tokens": 8}
+    assert search("rmsnorm 8 tokens")["operation"]["slug"] == "rmsnorm-h4096"
+    write_results(contract, [made_up(contract, "liger", case, 7000, "graph")])
+    load_contracts(contract.path.parent)
+    assert search("rmsnorm 8 tokens")["operation"]["slug"] == "contract-rmsnorm"
