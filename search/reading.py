@@ -241,7 +241,9 @@ def _read_name(word: str, reading: ReadQuery) -> bool:
         return True
     is_foreign = not words.SYNONYM_WORDS.issuperset(words.pieces(word)) and is_unknown
     may_be_project = len(word) > 2 and is_foreign and len(_known(terms)) < len(terms)
-    if may_be_project and (project := _project_called(word)):
+    # Where such a word asks for a library's kernel, it has been made a filter already.
+    is_setting = lower in vocabulary.LIBRARIES and vocabulary.is_small_talk(lower)
+    if may_be_project and not is_setting and (project := _project_called(word)):
         query.filters.append(SearchFilter("author", project))
         return True
     return False

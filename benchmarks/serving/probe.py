@@ -18,6 +18,7 @@ from evidence.measuring.recording import record_result
 from evidence.models import ResultFile
 from kernelproof.home import prepare_home
 from mirror.contracts import load_contracts
+from runner.result import pass_of
 
 
 def get(address: str) -> None:
@@ -41,7 +42,7 @@ def recording() -> Callable[[], object]:
     files = ResultFile.objects.filter(run__implementation__operation__slug="contract-rmsnorm")
     file = files.latest("pk")
     kernel = file.run.implementation
-    problem = kernel.operation.current_problem()
+    problem = kernel.operation.current_problem(pass_of(file.document["protocol"]))
     assert problem is not None
     result = file.document | {"startedAt": timezone.now().isoformat()}
     return partial(record_result, result, kernel, problem.for_runner())

@@ -275,8 +275,8 @@ def test_what_a_contract_has_replaced_is_not_offered(contract, search):
 
 
 def test_our_case_in_a_graph_comes_before_a_reported_time(contract, search):
-    case = SMALL | {"tokens": 8}
-    assert search("rmsnorm 8 tokens")["operation"]["slug"] == "rmsnorm-h4096"
+    case = SMALL | {"tokens": 64}
+    assert search("rmsnorm 64 4096")["bestEligible"]["evidence"] == "reported"
     write_results(contract, [made_up(contract, "liger", case, 7000, "graph")])
     load_contracts(contract.path.parent)
-    assert search("rmsnorm 8 tokens")["operation"]["slug"] == "contract-rmsnorm"
+    assert search("rmsnorm 64 4096")["operation"]["slug"] == "contract-rmsnorm"
