@@ -37,6 +37,8 @@ FIRST_TOKENS, TIMED_TOKENS, PROFILED_TOKENS = 8, 64, 8
 MAX_ERROR = 0.06
 # A prefill of more sequences needs so much memory that only one process may warm it up at a time.
 MAX_SHARED_BATCH = 8
+# Rows that compile no model are soon warm, so only so many of them hold memory at once.
+MAX_QUICK_ROWS = 2
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Row:
     batch: int
     is_static: bool = True
     is_prefill: bool = False
+
+    @property
+    def compiles(self) -> bool:
+        return self.is_static and not self.is_prefill
 
 
 ROWS = {
@@ -155,6 +161,9 @@ class Side:
             self.wait()
             times.append(time.perf_counter())
 
+        if self.row.is_prefill:
+            # The first call asks the driver for its memory. A decode's first tokens do that.
+            self.generate({})
         for _ in range(repeats):
             logits = self.between(mark, mark, TIMED_TOKENS)
         steps = 1 if self.row.is_prefill else TIMED_TOKENS
@@ -196,13 +205,15 @@ class Side:
         return lines
 
 
-def serve(pipe: Connection, lock: Any, *arguments: Any) -> None:
+def serve(pipe: Connection, lock: Any, places: Any, *arguments: Any) -> None:
     """Warm up and say so, wait for a turn, and send the result. An error is sent as text."""
-    options = arguments[-1]
+    row, options = arguments[-2:]
+    importlib.import_module("transformers.generation.utils")
     warnings.filterwarnings("ignore", "Warning: Profiler clears")
     try:
+        has_place = not row.compiles and places.acquire(timeout=options.patience_s / 2)
         side = Side(*arguments)
-        is_large = side.row.batch > MAX_SHARED_BATCH
+        is_large = row.batch > MAX_SHARED_BATCH
         has_lock = is_large and lock.acquire(timeout=options.patience_s / 3)
 
         def after_prefill() -> None:
@@ -212,6 +223,8 @@ def serve(pipe: Connection, lock: Any, *arguments: Any) -> None:
 
         side.generate({1: after_prefill})
         side.drop_weights()
+        if has_place:
+            places.release()
         pipe.send({"readyAt": time.time(), "idleMib": torch.cuda.memory_reserved() // 2**20})
         pipe.recv()
         side.draw_weights()
@@ -268,13 +281,13 @@ def main() -> None:
     for model, _, folder in (pair.rpartition("=") for pair in options.pairs):
         folders.setdefault(model, {BASELINE: None})[folder] = Path(folder).resolve()
     spawning = multiprocessing.get_context("spawn")
-    lock, workers = spawning.Lock(), {}
+    gates, workers = (spawning.Lock(), spawning.Semaphore(MAX_QUICK_ROWS)), {}
     for model, sides in folders.items():
         # The largest batch comes last, when the other processes have given back their memory.
         for row in sorted(options.rows, key=lambda name: ROWS[name].batch):
             for side, path in sides.items():
                 pipe, theirs = spawning.Pipe()
-                given = (theirs, lock, config_of(model, options), path, ROWS[row], options)
+                given = (theirs, *gates, config_of(model, options), path, ROWS[row], options)
                 (process := spawning.Process(target=serve, args=given, daemon=True)).start()
                 theirs.close()
                 workers[model, row, side] = process, pipe

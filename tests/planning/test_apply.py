@@ -1,7 +1,7 @@
 """Small models on the CPU, with a package whose winners are PyTorch's adapters."""
 
-import copy
 import json
+import pickle
 import subprocess
 import sys
 
@@ -126,7 +126,6 @@ def test_a_model_may_change_after_apply_and_the_unknown_is_named(package):
     def change(model):
         first, second = model.model.layers
         first.self_attn.v_proj.__class__ = Doubled
-        vars(first.self_attn.v_proj).pop("forward", None)
         first.mlp.up_proj.register_forward_hook(lambda module, inputs, output: -output)
         second.self_attn.k_proj.weight = torch.nn.Parameter(-second.self_attn.k_proj.weight)
         second.mlp.gate_proj.weight.data.mul_(2)
@@ -135,7 +134,7 @@ def test_a_model_may_change_after_apply_and_the_unknown_is_named(package):
     plain, patched = model_of("llama"), model_of("llama")
     package.apply(patched)
     expected = logits_of(change(plain))
-    assert_alike(logits_of(change(copy.deepcopy(patched))), expected)
+    assert_alike(logits_of(change(pickle.loads(pickle.dumps(patched)))), expected)
     assert_alike(logits_of(change(patched)), expected)
     assert package.apply(plain) == {
         "model.layers.0.self_attn": "Its projections are not plain linear layers.",
