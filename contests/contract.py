@@ -74,7 +74,7 @@ class Adapter(Part, frozen=True):
     digest: str = ""
     # Whether another folder than the contract's own brought it.
     is_added: bool = False
-    # What it does in each call for want of a kernel. A plan counts no gain over that.
+    # What it does in each call for want of a kernel. Pages and plans state no gain over that.
     detour: str | None = None
 
     @property

@@ -246,7 +246,7 @@ def _problem_items(
 
 def _grid_basis(contract: Contract) -> object:
     """Return what decides which runs stand in a contract's grids, and how they are summed up."""
-    adapters = [(one.digest, one.library.name) for one in contract.adapters]
+    adapters = [(one.digest, one.library.name, one.detour) for one in contract.adapters]
     return contract.problem_digest, contract.axes, contract.edge_cases, adapters, contract.training
 
 

@@ -67,8 +67,8 @@ class Pick:
     @property
     def pytorch_detour(self) -> str | None:
         """Say what PyTorch does for want of a kernel, if all its forms with a time do so."""
-        direct = self.time_of(lambda one: one.is_baseline and not _detour(one))
-        return _detour(self.pytorch) if self.pytorch and not direct else None
+        direct = self.time_of(lambda one: one.is_baseline and not one.detour)
+        return self.pytorch.detour if self.pytorch and not direct else None
 
     @property
     def untimed(self) -> list[str]:
@@ -130,10 +130,6 @@ def is_cpu(name: str) -> bool:
 
 def usual_mode(measured: Sequence[str]) -> str:
     return next((one for one in MODES_BY_PREFERENCE if one in measured), MODES_BY_PREFERENCE[0])
-
-
-def _detour(kernel: Placing) -> str | None:
-    return kernel.adapter.detour if kernel.adapter else None
 
 
 def _add_times(groups: Sequence[tuple[StoredContract, Grid, list[Pick]]]) -> None:

@@ -84,6 +84,10 @@ class Placing:
     def is_baseline(self) -> bool:
         return self.adapter is not None and self.adapter.library.name == BASELINE_LIBRARY
 
+    @property
+    def detour(self) -> str | None:
+        return self.adapter.detour if self.adapter else None
+
 
 @dataclass(frozen=True)
 class HeadToHead:
@@ -133,7 +137,9 @@ class HeadToHead:
 
     @property
     def gain(self) -> float | None:
-        """Return how many times as fast as the baseline the winner is."""
+        """Return how many times as fast as the baseline the winner is, unless all are detours."""
+        if all(one.detour for one in self.ranked if one.is_baseline):
+            return None
         best_ns = self.ranked[0].median_ns if self.ranked else None
         baseline_ns = self.baseline and self.baseline.median_ns
         return baseline_ns / best_ns if baseline_ns and best_ns else None

@@ -216,13 +216,15 @@ def test_a_kernel_with_two_sizes_takes_the_error_of_its_rivals(plan, tmp_path):
     assert (estimate["slug"], estimate["error"]) == ("silu-and-mul-liger", 0.2)
 
 
-def test_no_gain_is_counted_over_a_detour_of_pytorchs(plan, tmp_path):
+def test_no_gain_is_counted_over_a_detour_of_pytorchs(plan, client, tmp_path):
     load_tiny_model(tmp_path, rivals={"Attention": [("kernelproof", 250)]})
     answer = plan(1)
     row = next(row for row in answer["operations"] if row["role"] == "Attention")
     assert (row["pytorch"]["medianNs"], row["best"]["medianNs"]) == (1000, 250)
     assert (row["gainOverPytorch"], row["savingOverPytorchNs"]) == (None, None)
     assert answer["total"]["gainOverPytorch"] == 1
+    listed = {one["name"]: one for one in client.get("/api/v1/contracts").json()["contracts"]}
+    assert listed["attention-decode"]["bestGain"] is None
     assert "Attention: It copies the cache out of its pages." in "\n".join(plan_lines(answer))
 
 
