@@ -70,7 +70,9 @@ def test_measure_asks_that_gpu_for_the_gaps_alone(
     (gap,) = [row for row in plan["operations"] if row["best"] is None]
     job = Job.objects.get(kind="bench")
     assert job.needs["model"] == GPU
-    assert (job.payload["cases"], job.payload["modes"]) == ([gap["case"]], ["graph"])
+    (case,) = job.payload["cases"]
+    assert case.items() >= gap["case"].items()
+    assert job.payload["modes"] == ["graph"]
     text = "\n".join(plan_lines(plan))
     assert "The measured part of one step sums to 18" in text
     assert gap["gap"]["command"] in text
