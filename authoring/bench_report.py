@@ -125,11 +125,13 @@ def _flag_wrong_kernels(rows: list[Json]) -> None:
             row["reason"] = f"It gave a wrong answer on {where}."
 
 
-def table_lines(rows: list[Json], input_dtypes: dict[str, list[str]]) -> Iterator[str]:
+def table_lines(
+    rows: list[Json], input_dtypes: dict[str, list[str]], options: dict[str, Json]
+) -> Iterator[str]:
     """A table for each case and mode. Kernels that cannot run here are listed once, at the end."""
     shown = [row for row in rows if row["status"] != "unsupported"]
     widths = [max(map(len, column)) for column in zip(COLUMNS, *map(_cells, shown), strict=True)]
-    for title, cohort in groupby(shown, key=lambda row: _title(row, input_dtypes)):
+    for title, cohort in groupby(shown, key=lambda row: _title(row, input_dtypes, options)):
         yield from ("", title)
         for rank, kernel, *figures, note in (COLUMNS, *map(_cells, cohort)):
             numbers = (f"{text:>{width}}" for text, width in zip(figures, widths[2:], strict=False))
@@ -178,11 +180,11 @@ def _entry(position: int, row: Json) -> RankEntry:
     )
 
 
-def _title(row: Json, input_dtypes: dict[str, list[str]]) -> str:
+def _title(row: Json, input_dtypes: dict[str, list[str]], options: dict[str, Json]) -> str:
     """Write the case as `--case` takes it, and then any formats that its dtype does not tell."""
     dtype = row["case"]["dtype"]
     formats = dtypes_label(dtype, input_dtypes[row["contract"]])
-    case = case_text(row["case"]) + f" ({formats})" * (formats != dtype)
+    case = case_text(row["case"], options[row["contract"]]) + f" ({formats})" * (formats != dtype)
     training = ", training" * (row["pass"] == "training")
     return f"{row['contract']} {case}{training}, {row['mode']}"
 

@@ -26,6 +26,7 @@ from mirror.readers.kernel_folder import MANIFEST_NAME, read_folder
 from mirror.readers.kernel_manifest import KernelFolder
 from runner.client import Runner
 from runner.errors import InputError
+from runner.options import options_of
 from runner.result import Device, Result
 from runner.shell import shell_command
 from runner.spec import Json, Mode, Pass, Problem
@@ -116,12 +117,15 @@ def judge_for_contract(
     if failure := failure_among(edges):
         result = cast(Result, result | failure | {"score": None, "cases": []})
     lines, standing = result_lines(result, is_contracts=True), None
+    options = options_of(problem)
     if result["score"]:
         places = standing_by_case(result, problem, adapters, api, runners, on_step)
-        lines += standing_lines(places, has_server=api is not None)
+        lines += standing_lines(places, options, has_server=api is not None)
         standing = {"place": None, "reason": "A contract ranks each case apart.", "cases": places}
     added = {"inconclusive": is_inconclusive(result), "standing": standing, "edgeCases": edges}
-    return CheckReport({**result, **added}, [*lines, *edge_lines(edges)], None)
+    return CheckReport(
+        {**result, **added}, [*lines, *edge_lines(edges, {problem.name: options})], None
+    )
 
 
 def edge_rows_of(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from contests.contract import case_text
+from contests.contract import case_text, lacked_options
 from runner.edge_cases.report import FAILURES, SEVERITY, EdgeReport, failure_reason
 from runner.result import pass_of
 from runner.spec import Json
@@ -35,22 +35,30 @@ def mark_failed_edge_cases(rows: list[Json], edges: list[Json]) -> None:
             row |= failure_among(one for one in edges if one["kernel"] == row["kernel"]) or {}
 
 
-def edge_lines(edges: list[Json]) -> Iterator[str]:
-    """Give a library one line, and a kernel of the user's own the detail of each limit."""
+def edge_lines(edges: list[Json], options: dict[str, Json]) -> Iterator[str]:
+    """Give a library one line, and a kernel of the user's own the detail of each limit.
+
+    `options` are each contract's, with their defaults.
+    """
     if edges:
         yield from ("", "Edge cases:")
     for (kernel, dtype), group in groupby(edges, lambda row: (row["kernel"], row["dtype"])):
-        rows = list(group)
+        tried = list(group)
+        usual = options[tried[0]["contract"]]
+        rows = [row for row in tried if not lacked_options(row, usual)]
         others = [row for row in rows if row["outcome"] != "right"]
         summary = f"  {kernel}, {dtype}: right on {len(rows) - len(others)} of {len(rows)}"
-        if rows[0]["library"]:
+        if lacked := dict.fromkeys(name for row in tried for name in lacked_options(row, usual)):
+            summary += f" (the others set options that it does not take: {', '.join(lacked)})"
+        if tried[0]["library"]:
             yield summary + "".join(f", {_words(row)}" for row in others)
             continue
         yield summary
         for row in others:
             yield f"    {_words(row)}. {row['reason']}"
             if row["passed"]:
-                yield from (f"      {line}" for line in (case_text(row["case"]), *row["passed"]))
+                case = case_text(row["case"], usual)
+                yield from (f"      {line}" for line in (case, *row["passed"]))
 
 
 def _words(row: Json) -> str:

@@ -117,7 +117,7 @@ def _standing(own: Json, others: list[Json], measured_here: list[Json]) -> CaseS
     }
 
 
-def standing_lines(standings: list[CaseStanding], *, has_server: bool) -> list[str]:
+def standing_lines(standings: list[CaseStanding], options: Json, *, has_server: bool) -> list[str]:
     if not (contested := [one for one in standings if one["rival"]]):
         return ["No rival has a time here. `submit` has a server measure them beside it."]
     headings = ("case", "rank", "over PyTorch", "fastest rival", "its time", "yours over it")
@@ -130,15 +130,17 @@ def standing_lines(standings: list[CaseStanding], *, has_server: bool) -> list[s
     )
     return [
         "",
-        *aligned(headings, map(_cells, standings), [headings[2], *headings[4:]]),
+        *aligned(
+            headings, [_cells(one, options) for one in standings], [headings[2], *headings[4:]]
+        ),
         f"It is fastest, or ties, on {wins} of {plural(len(contested), 'case')}. {origin}",
     ]
 
 
-def _cells(one: CaseStanding) -> tuple[str, ...]:
+def _cells(one: CaseStanding, options: Json) -> tuple[str, ...]:
     gain = one["gainOverPytorch"]
     return (
-        case_text(one["case"]),
+        case_text(one["case"], options),
         f"{'=' if one['tied'] else '#'}{one['rank']} of {one['size']}"
         if one["rank"]
         else "no rank",

@@ -5,10 +5,11 @@ has an order is a list, since PostgreSQL sorts keys.
 """
 
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from msgspec import Struct, structs
 
@@ -293,7 +294,7 @@ class Contract(Part, frozen=True):
             raise InputError(f"{self.name} has no training pass.")
         dtypes = [one.dtype for one in training.tolerances]
         shared = (one for one in self.adapters if one.lineage not in training.forward_only)
-        options = (f"{one.name} == {one.default!r}" for one in self.axes if one.opt_in)
+        options = (f"{name} == {usual!r}" for name, usual in self.options.items())
         return structs.replace(
             self,
             pass_name=name,
@@ -323,6 +324,11 @@ class Contract(Part, frozen=True):
     @property
     def defaults(self) -> Json:
         return {axis.name: axis.default for axis in self.axes if axis.default is not None}
+
+    @property
+    def options(self) -> Json:
+        """Return the default of each axis that a kernel takes only if it says so."""
+        return {axis.name: axis.default for axis in self.axes if axis.opt_in}
 
     def case(self, given: Json) -> Json:
         """Check a case, and return it as `complete` does."""
@@ -438,6 +444,22 @@ def read_case(text: str) -> Json:
     return given
 
 
-def case_text(case: Json) -> str:
-    """Write a case as `--case` takes it."""
-    return ",".join(f"{name}={value}" for name, value in case.items())
+def case_text(case: Json, unsaid: Json | None = None) -> str:
+    """Write a case as `read_case` reads it, less the axes that have their values in `unsaid`."""
+    said = (pair for pair in case.items() if pair not in (unsaid or {}).items())
+    return ",".join(f"{name}={value}" for name, value in said)
+
+
+def lacked_options(result: Mapping[str, Any], options: Json) -> list[str]:
+    """Return the options for whose lack a kernel was not given an edge case. That is no limit.
+
+    Its reason then quotes the kernel's condition, which holds each of them at its default.
+    """
+    if result["outcome"] != "refused" or not (case := result["case"]):
+        return []
+    clauses = re.split(" where | and ", (result["reason"] or "").removesuffix("."))
+    return [
+        name
+        for name, usual in options.items()
+        if case.get(name, usual) != usual and f"{name} == {usual!r}" in clauses
+    ]

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from itertools import groupby
 
+from api.common.schema import FailedRun
 from api.contracts.schema import CaseSweep, ContractDossier, GridCell, GridKernel, MeasuredCase
 from contests.contract import case_text
 from pages.charts.plots import rivals_plot
@@ -14,6 +15,8 @@ from runner.spec import Json
 TINT_RATIOS = (1.1, 1.5, 2.5, 5)
 # Any other value of an axis can be typed.
 MAX_OFFERED_VALUES = 40
+# How the runner says that a call blocks the host.
+WAITING_REASON = "It waits for the GPU"
 # What fits in a cell.
 SHORT_STATUSES = {
     **dict.fromkeys(("incorrect_numerical", "incorrect_shape", "incorrect_dtype"), "wrong"),
@@ -50,6 +53,8 @@ def grid_of(contract: ContractDossier, defaults: Json, wanted: Json) -> Json:
         "sweeps": sweeps,
         "plotted": [sweep for sweep in sweeps if sweep["plot"]],
         "failures": _failures(contract, names),
+        "detours": sorted({row["pytorchDetour"] for one in sweeps for row in one["rows"]} - {None}),
+        "has_waiting": any(map(blocks_the_host, _outcomes(contract))),
         "levels": sorted({one["evidence"] for one in _outcomes(contract) if one["rank"]}),
         "has_picks": any(kernel["recommendations"] for kernel in contract["kernels"]),
         "has_others": any(not kernel["recommendations"] for kernel in contract["kernels"]),
@@ -168,7 +173,13 @@ def _cell(case: MeasuredCase, kernel: GridKernel, names: Json) -> Json:
     }
 
 
+def blocks_the_host(run: GridCell | FailedRun) -> bool:
+    return run["status"] == "not_capturable" and WAITING_REASON in (run["reason"] or "")
+
+
 def _short_status(outcome: GridCell) -> str:
+    if blocks_the_host(outcome):
+        return "waits for GPU"
     return SHORT_STATUSES.get(outcome["status"], outcome["status"].replace("_", " "))
 
 

@@ -45,14 +45,18 @@ def limits_of(contract: ContractDossier, slug: str) -> list[Json]:
         }
         for row in contract["edgeCases"]
         if (outcome := row["outcomes"].get(slug, "not_tried")) not in ("right", "not_tried")
+        if slug not in row["lackedOptions"]
     ]
 
 
 def by_outcome(outcomes: list[Json]) -> Json:
     """Sort one kernel's outcomes into the right ones and the others, of which some are failures."""
-    others = [one for one in outcomes if one["outcome"] != "right"]
+    applying = [one for one in outcomes if not one["lackedOptions"]]
+    others = [one for one in applying if one["outcome"] != "right"]
     return {
-        "right_count": len(outcomes) - len(others),
+        "count": len(applying),
+        "right_count": len(applying) - len(others),
+        "lacked_options": [*dict.fromkeys(n for one in outcomes for n in one["lackedOptions"])],
         "others": others,
         "has_failed": any(map(is_failure, others)),
     }
@@ -67,6 +71,9 @@ def _cell(row: Json, slug: str, hardware: str, pass_name: Pass) -> str:
         return f'<td class="not_tried">{LABELS["not_tried"]}</td>'
     if outcome == "right":
         return RIGHT_CELL
+    if lacked := row["lackedOptions"].get(slug):
+        title = escape(f"It does not take the option {', '.join(lacked)}.")
+        return f'<td class="not_tried" title="{title}">n/a</td>'
     style = "broken" if is_failure({**row, "outcome": outcome}) else outcome
     url = escape(url_of("edge-case", slug, row["name"], hardware, pass_name))
     return f'<td class="{style}"><a href="{url}">{LABELS[outcome]}</a></td>'

@@ -41,12 +41,14 @@ def bench_dossier(job: Job, reader: Reader | None = None) -> schema.Bench:
     sources: dict[int, Source] = {}
     cases: list[Json] = []
     input_dtypes: dict[str, list[str]] = {}
+    options: dict[str, Json] = {}
     for kernel in kernels.select_related("operation", "project").order_by("pk"):
         contract = contract_of(kernel.operation)
         assert contract is not None
         contract = contract.in_pass(pass_of(payload))
         if contract.name not in input_dtypes:
             input_dtypes[contract.name] = contract.input_dtypes
+            options[contract.name] = contract.options
             cases += bench_jobs.cases_of(contract, payload, row["device"] or "")
         adapter = contract.adapter_of(kernel)
         library = adapter.library.name if adapter else None
@@ -83,6 +85,7 @@ def bench_dossier(job: Job, reader: Reader | None = None) -> schema.Bench:
         "waiting": job.state == Job.State.QUEUED and not capable_slots(job.queue, job.needs),
         "contracts": list(dict.fromkeys(kernel["contract"] for kernel in named.values())),
         "inputDtypes": input_dtypes,
+        "options": options,
         "kernels": asked,
         "cases": [case for position, case in enumerate(cases) if cases.index(case) == position],
         "modes": modes_on(row["device"] or "", payload["modes"], pass_of(payload)),

@@ -68,6 +68,8 @@ class Bench(FleetJob, InPass):
     contracts: list[str]
     # By contract, those that its signature fixes for inputs, whatever a case's dtype.
     inputDtypes: dict[str, list[str]]
+    # By contract, the default of each of its options.
+    options: dict[str, Json]
     # Those that it was asked to measure. A submitted kernel's rivals are only among the runs.
     kernels: list[str]
     cases: list[Json]

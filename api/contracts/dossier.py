@@ -217,6 +217,7 @@ class _Cells:
             "recommended": _recommended(one),
             "rivals": len(one.ranked),
             "gainOverPytorch": one.gain and round(one.gain, 3),
+            "pytorchDetour": one.pytorch_detour,
             "shareOfLimit": share if isinstance(share, int | float) else None,
             "results": [self._outcome(one, outcome) for outcome in self._shown(one)],
         }

@@ -94,6 +94,7 @@ class Results:
             "libraries": [name for name in titles if name in ranked],
             "adapterCount": len(contract.adapters),
             "caseCount": summary["caseCount"] if summary else 0,
+            "twoKernelCases": summary["twoKernelCases"] if summary else 0,
             "wins": [
                 {"library": name, "title": titles[name], "cases": count}
                 for name, count in (summary["libraryWins"] if summary else [])

@@ -58,7 +58,10 @@ class Wins(TypedDict):
 
 
 class ListedContract(TypedDict):
-    """`libraries` hold a rank on any device. `bestGain` is over PyTorch's best built-in form."""
+    """`libraries` hold a rank on any device. `bestGain` is over PyTorch's best built-in form.
+
+    It leaves out the cases in which PyTorch has only a detour.
+    """
 
     name: str
     title: str
@@ -69,6 +72,8 @@ class ListedContract(TypedDict):
     libraries: list[str]
     adapterCount: int
     caseCount: int
+    # The cases on which only two kernels have a rank, so that a win says little.
+    twoKernelCases: int
     wins: list[Wins]
     bestGain: float | None
 
@@ -141,6 +146,8 @@ class MeasuredCase(TypedDict):
     recommended: RecommendedKernel | None
     rivals: int
     gainOverPytorch: float | None
+    # What PyTorch does in each call, where it has no kernel for the case.
+    pytorchDetour: str | None
     shareOfLimit: float | None
     results: list[GridCell]
 

@@ -62,6 +62,7 @@ def edge_case_dossier(
         "versions": {key: version for key, version in versions.items() if version},
         "observedAt": report["startedAt"],
         "outcome": result["outcome"],
+        "lackedOptions": found.lacked_options,
         "reason": result["reason"] and (result["reason"] if may_quote else WITHHELD),
         "case": result["case"],
         "seed": result["seed"],
@@ -95,6 +96,8 @@ def _script(contract: StoredContract, source: Source, found: EdgeOutcome) -> str
     """The script quotes the kernel and the contract, so both must be served."""
     if found.result["outcome"] in ("right", "not_tried"):
         raise NoScriptError("No call went wrong, so there is none to repeat.")
+    if found.lacked_options:
+        raise NoScriptError("The kernel was not called, so there is no call to repeat.")
     if found.result["case"] is None:
         raise NoScriptError("Its report names no call, as when a kernel fails before its first.")
     if contract.pass_name == "training":

@@ -40,6 +40,9 @@ def matrix(
             "outcomes": {
                 slug: _outcome(own, edge) for slug, own in by_slug.items() if edge["name"] in own
             },
+            "lackedOptions": {
+                slug: lacked for slug, own in by_slug.items() if (lacked := _lacked(own, edge))
+            },
         }
         for edge in edge_cases
     ]
@@ -74,6 +77,7 @@ def kernel_edge_cases(
                 {
                     **edge,
                     "outcome": _outcome(own, edge),
+                    "lackedOptions": _lacked(own, edge),
                     "url": url_of(
                         "api:edge-case", kernel.slug, edge["name"], row["slug"], contract.pass_name
                     )
@@ -108,3 +112,7 @@ def url_of(
 
 def _outcome(own: Outcomes, edge: schema.EdgeCase) -> Outcome:
     return own[edge["name"]].result["outcome"] if edge["name"] in own else "not_tried"
+
+
+def _lacked(own: Outcomes, edge: schema.EdgeCase) -> list[str]:
+    return own[edge["name"]].lacked_options if edge["name"] in own else []

@@ -24,6 +24,8 @@ class EdgeCaseOutcome(EdgeCase):
     """The worst of any dtype, on the newest release tried. `url` has the details."""
 
     outcome: Outcome
+    # Where it is `refused` only because it sets options that the kernel does not take.
+    lackedOptions: list[str]
     url: str | None
 
 
@@ -49,6 +51,8 @@ class MatrixRow(EdgeCase):
     """`outcomes` are by kernel's slug, for the kernels that have one on this device."""
 
     outcomes: dict[str, Outcome]
+    # Likewise, for those that have `refused` only because they do not take these options.
+    lackedOptions: dict[str, list[str]]
 
 
 class EdgeCaseDossier(EdgeCase, InPass):
@@ -61,6 +65,7 @@ class EdgeCaseDossier(EdgeCase, InPass):
     versions: dict[str, str]
     observedAt: Timestamp
     outcome: Outcome
+    lackedOptions: list[str]
     # What came back, or why it was not tried.
     reason: str | None
     case: Json | None

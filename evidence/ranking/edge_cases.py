@@ -13,7 +13,7 @@ from django.db.models import QuerySet
 from catalog.contracts import StoredContract, contract_of
 from catalog.db.batches import batches
 from catalog.models import Operation
-from contests.contract import ListedEdgeCase
+from contests.contract import ListedEdgeCase, lacked_options
 from evidence.models import Cohort, EdgeReportFile, Run
 from evidence.ranking.policy import EdgeVerdict
 from evidence.ranking.releases import Release, release_of
@@ -29,6 +29,7 @@ class EdgeOutcome:
     result: EdgeResult
     file: EdgeReportFile
     release: Release
+    lacked_options: list[str]
 
     @property
     def is_failure(self) -> bool:
@@ -114,7 +115,7 @@ def _verdict(
     required = {one.name for one in contract.edge_cases if one.required}
     return {
         "isProven": tried.get(USUAL) == "right" and required <= tried.keys(),
-        "outcomes": {**tried},
+        "outcomes": {name: one for name, one in tried.items() if not own[name].lacked_options},
         "failure": _described(failure.result) if failure else None,
     }
 
@@ -147,12 +148,14 @@ def _outcomes_by_kernel(
     current = files.filter(
         implementation__operation=contract.operation, problem_digest=contract.problem_digest
     )
-    found = defaultdict(list)
+    found, options = defaultdict(list), contract.options
     for file in current.order_by("pk"):
         release = release_of(file.document["software"].get("packages"))
         for result in file.document["edgeCases"]:
             if edge_case := listed.get((result["name"], result["digest"])):
-                found[file.implementation_id].append(EdgeOutcome(edge_case, result, file, release))
+                lacked = lacked_options(result, options)
+                outcome = EdgeOutcome(edge_case, result, file, release, lacked)
+                found[file.implementation_id].append(outcome)
     return found
 
 

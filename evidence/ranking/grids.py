@@ -148,7 +148,8 @@ def _share(one: HeadToHead) -> _Share:
         ranked_libraries=libraries(one.ranked),
         winning_libraries=libraries(winners),
         winning_slugs=[winner.slug for winner in winners],
-        gain=one.gain if winners else None,
+        # Any kernel beats a detour, so that gain is no headline.
+        gain=one.gain if winners and not one.pytorch_detour else None,
     )
 
 
@@ -160,4 +161,5 @@ def _summary(shares: list[_Share], axis: str) -> GridSummary:
         "libraryWins": Counter(n for one in shares for n in one.winning_libraries).most_common(),
         "kernelWins": Counter(slug for one in shares for slug in one.winning_slugs),
         "bestGain": max((one.gain for one in shares if one.gain), default=None),
+        "twoKernelCases": sum(one.rival_count == 2 for one in shares),
     }

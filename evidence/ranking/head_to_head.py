@@ -36,6 +36,7 @@ class GridSummary(TypedDict):
     # By slug.
     kernelWins: dict[str, int]
     bestGain: float | None
+    twoKernelCases: int
 
 
 class GridCase(NamedTuple):
@@ -134,6 +135,12 @@ class HeadToHead:
     def baseline(self) -> Placing | None:
         """Return PyTorch's fastest built-in form."""
         return next((one for one in self.ranked if one.is_baseline), None)
+
+    @property
+    def pytorch_detour(self) -> str | None:
+        """Say what PyTorch does for want of a kernel, if all its forms with a rank do so."""
+        detours = [one.adapter.detour for one in self.ranked if one.adapter and one.is_baseline]
+        return detours[0] if detours and all(detours) else None
 
     @property
     def gain(self) -> float | None:

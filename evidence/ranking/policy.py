@@ -11,7 +11,7 @@ from runner.result import WRONG_ANSWERS
 from runner.sampling import MAX_HALF_WIDTH
 
 # Raise this when the same runs would get other places. Stored ones then follow by themselves.
-RANKING_VERSION = 9
+RANKING_VERSION = 10
 
 LEVELS = ("reported", "reproducible", "verified", "replicated")
 # Two cards of one model differ by a percent or two.

@@ -7,6 +7,7 @@ from django.shortcuts import redirect
 from rest_framework import serializers
 
 from api.common.parts import named
+from api.contracts.dossier import find_contract
 from api.contracts.links import grid_path
 from api.contracts.schema import ListQuery
 from api.diffs.dossier import diff_dossier
@@ -27,6 +28,7 @@ from catalog.contracts import KEY_PREFIX, is_contract
 from catalog.models import Implementation
 from catalog.source import Source, is_served
 from pages.choices import setting_of
+from pages.contract_grid import blocks_the_host
 from pages.diffs import MAX_SHOWN_LINES, shown_files
 from pages.highlighting import MAX_LISTED_LINES, highlighted_file
 from pages.rendering import Context, page
@@ -68,6 +70,7 @@ def implementation(request: HttpRequest, reference: str) -> Context:
         **dossier,
         "max_cases": MAX_SHOWN_CASES,
         "has_contract": is_contract(kernel.operation) or bool(dossier["adapters"]),
+        "blocks_the_host": any(map(blocks_the_host, dossier["failedRuns"])),
         "api_url": api_url(request),
         "site_url": site_url(request),
         "vendor_command": vendor_command(kernel, api_url(request)),
@@ -117,9 +120,9 @@ def file(request: HttpRequest, reference: str, file_path: str | None = None) -> 
 
 @page("implementations/<str:reference>/edge-cases/<str:name>", "edge_case.html", cached=True)
 def edge_case(request: HttpRequest, reference: str, name: str) -> Context:
-    return edge_case_dossier(
-        reference, name, reader_of(request), **parameters(EdgeCaseQuery, request)
-    )
+    asked = parameters(EdgeCaseQuery, request)
+    dossier = edge_case_dossier(reference, name, reader_of(request), **asked)
+    return {**dossier, "options": find_contract(dossier["contract"]).options}
 
 
 @page("diffs/<str:old>/<str:new>", "diff.html", cached=True)

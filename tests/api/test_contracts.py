@@ -10,8 +10,10 @@ from tests.helpers.contracts import (
     GPU,
     LARGE,
     SMALL,
+    copy_contract,
     load_rmsnorm,
     made_up,
+    made_up_edges,
     write_results,
 )
 from tests.helpers.libraries import FLASHINFER, FLASHINFER_URL, Repo
@@ -216,3 +218,50 @@ def test_an_adapters_page_shows_its_first_shapes_and_its_json_has_all(
     table = page.partition('id="head-to-head"')[2].partition("</table>")[0]
     assert (table.count("<tr><td>"), "has them all" in page) == (1, True)
     assert len(get("implementations/rmsnorm-liger")["adapters"][0]["results"]) == 2
+
+
+def test_a_win_over_a_detour_or_among_two_is_not_made_more_of(db, tmp_path, get, client):
+    contract = copy_contract(tmp_path, "moe-mxfp4")
+    case = contract.contract.cases([])[0]
+    times = {"pytorch": 90_000, "vllm-marlin": 3000}
+    write_results(contract, [made_up(contract, name, case, ns) for name, ns in times.items()])
+    load_contracts(tmp_path)
+    (row,) = get("contracts")["contracts"]
+    assert (row["bestGain"], row["twoKernelCases"]) == (None, 1)
+    assert "Only two kernels are ranked on each" in client.get("/").text
+    page = client.get("/contracts/moe-mxfp4").text
+    assert "30× faster than PyTorch's <a" in page
+    assert "Each call unpacks the weights" in page
+    assert "no time below</a>, and may be faster" in page
+
+
+def test_a_kernel_that_blocks_the_host_is_marked(db, tmp_path, client):
+    contract = copy_contract(tmp_path)
+    waiting = made_up(contract, "liger", SMALL, "not_capturable", "graph")
+    waiting["reason"] = "It cannot be captured. It waits for the GPU during a call."
+    write_results(contract, [made_up(contract, "pytorch", SMALL, 9000, "graph"), waiting])
+    load_contracts(tmp_path)
+    assert "waits for GPU</a>" in client.get("/contracts/rmsnorm").text
+    assert "It blocks the host" in client.get("/implementations/rmsnorm-liger").text
+    assert "It blocks the host" not in client.get("/implementations/rmsnorm-pytorch").text
+
+
+def test_an_option_that_a_kernel_never_claimed_is_no_limit(db, tmp_path, get, client):
+    contract = copy_contract(tmp_path, "attention-decode")
+    case, windowed = contract.contract.cases([])[0], "window_longer_than_context"
+    refused = dict.fromkeys((windowed, "odd_sizes"), "refused")
+    report = made_up_edges(contract, "kernelproof", refused)
+    (adapter,) = (one for one in contract.contract.adapters if one.name == "kernelproof")
+    for edge in (one for one in report["edgeCases"] if one["name"] in refused):
+        edge["reason"] = f"The adapter takes only cases where {adapter.condition}."
+        edge["case"] = case | ({"window": 64} if edge["name"] == windowed else {"head_dim": 7})
+    write_results(contract, [made_up(contract, "kernelproof", case, 9000), report])
+    load_contracts(tmp_path)
+    pick = get("contracts/attention-decode")["sweeps"][0]["cases"][0]["recommended"]
+    assert (pick["proven"], [one["name"] for one in pick["limits"]]) == (True, ["odd_sizes"])
+    grid = client.get("/contracts/attention-decode").text
+    assert (grid.count(">n/a</td>"), f"{windowed} (refused)" in grid) == (1, False)
+    path = "/implementations/attention-decode-kernelproof"
+    assert "options that it does not take: window." in client.get(path).text
+    page = client.get(f"{path}/edge-cases/{windowed}").text
+    assert ("does not apply" in page, "window=64" in page, "sinks=" in page) == (True, True, False)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from authoring.bench_report import table_lines
+from authoring.edge_report import edge_lines
 from contests.edge_scripts import edge_script
 from contests.folders import read_folder
 from runner.edge_cases.listing import edge_cases_of
@@ -87,6 +89,12 @@ def test_a_kernel_gets_only_the_options_that_it_declares(shift, command):
     assert [(e["kernel"], e["name"], e["outcome"]) for e in faults] == [
         ("plain.py", "large_bias", "refused")
     ]
+    options = {"shift": read_folder(shift).contract.options}
+    lines = [*table_lines(report["results"], {"shift": []}, options)]
+    assert "shift tokens=8,hidden=64,dtype=bf16, device" in lines
+    assert "shift tokens=8,hidden=64,bias=learned,dtype=bf16, eager" in lines
+    text = "\n".join(edge_lines(report["edgeCases"], options))
+    assert ("options that it does not take: limit" in text, "refused" in text) == (True, False)
 
 
 def test_a_script_passes_conditional_inputs_by_keyword(shift):

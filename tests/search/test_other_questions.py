@@ -180,4 +180,7 @@ def test_a_quantized_case_names_both_formats(ask, client, tmp_path):
     assert set(Workload.objects.values_list("digest", "label")) == stored
     result = json.loads(next(read_lines(next(root.glob("*/results/*.zst"))))[1])
     rows = ranked([result_row("product", "kernel", None, result)], [result["case"]])
-    assert f"dtype=bf16 ({both}), " in list(table_lines(rows, {"product": ["float8_e4m3fn"]}))[1]
+    assert (
+        f"dtype=bf16 ({both}), "
+        in list(table_lines(rows, {"product": ["float8_e4m3fn"]}, {"product": {}}))[1]
+    )

@@ -130,7 +130,8 @@ class Command(base.Command):
             for runner, part in parts.items():
                 controls += runners.controls(runner, part.controls, usual)
         input_dtypes = {one.contract.name: one.contract.input_dtypes for one in folders}
-        self._report_rows(device["name"], start, rows, edges, input_dtypes, controls)
+        usual_options = {one.contract.name: one.contract.options for one in folders}
+        self._report_rows(device["name"], start, rows, edges, input_dtypes, usual_options, controls)
 
     def _run_on_workers(self, names: list[str], options: Json) -> None:
         if any(options[key] for key in LOCAL_OPTIONS):
@@ -158,7 +159,8 @@ class Command(base.Command):
         edges = [row for one in done for row in bench_remote.bench_edge_rows(one)]
         controls = [control for one in done for control in one["controls"]]
         device_name = ", ".join(devices) or "no device"
-        self._report_rows(device_name, start, rows, edges, input_dtypes, controls)
+        usual_options = {name: each for one in done for name, each in one["options"].items()}
+        self._report_rows(device_name, start, rows, edges, input_dtypes, usual_options, controls)
 
     def _report_rows(
         self,
@@ -167,17 +169,23 @@ class Command(base.Command):
         rows: list[Json],
         edges: list[Json],
         input_dtypes: dict[str, list[str]],
+        usual_options: dict[str, Json],
         controls: list[Control],
     ) -> None:
         wall_s = round(time.monotonic() - start, 1)
-        table = bench_report.table_lines(rows, input_dtypes)
+        table = bench_report.table_lines(rows, input_dtypes, usual_options)
         title = f"Measured on {device_name}, in {wall_s} s"
         if saved_count := sum(row["isFromSaved"] for row in rows):
             title += f". Saved results gave {saved_count} of the rows; --remeasure measures all."
         self.report(
             {"device": device_name, "wallSeconds": wall_s, "results": rows, "edgeCases": edges}
             | {"controls": controls},
-            [title, *table, *bench_report.control_lines(controls), *edge_lines(edges)],
+            [
+                title,
+                *table,
+                *bench_report.control_lines(controls),
+                *edge_lines(edges, usual_options),
+            ],
         )
         own = [row for row in rows if row["library"] is None]
         measured = {row["kernel"] for row in own if row["status"] == "passed"}

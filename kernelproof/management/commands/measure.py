@@ -130,8 +130,8 @@ class Command(base.Command):
         self.report(
             {**document, "jobId": bench["id"], "results": rows, "edgeCases": edges},
             [
-                *table_lines(rows, bench["inputDtypes"]),
-                *edge_lines(edges),
+                *table_lines(rows, bench["inputDtypes"], bench["options"]),
+                *edge_lines(edges, bench["options"]),
                 "",
                 *(f"See /contracts/{name}{query}." for name in bench["contracts"]),
             ],
