@@ -7,6 +7,7 @@ from itertools import groupby
 from api.common.schema import FailedRun
 from api.contracts.schema import CaseSweep, ContractDossier, GridCell, GridKernel, MeasuredCase
 from contests.contract import case_text
+from evidence.recommending import UNPROVEN
 from pages.charts.plots import rivals_plot
 from pages.edge_cases import is_failure, limits_of, matrix_of
 from runner.spec import Json
@@ -129,6 +130,8 @@ def _sweep(sweep: CaseSweep, columns: list[GridKernel], lines: list[Json], names
             "size": case["case"][sweep["axis"]],
             "pick_name": case["recommended"] and names[case["recommended"]["kernel"]],
             "pick_gain": _gain_of_pick(case),
+            "is_fastest_unproven": case["recommended"]
+            and any(UNPROVEN in one for one in case["recommended"]["warnings"]),
             # It is the fastest kernel's, so it says nothing of a pick that is slower.
             "shareOfLimit": None if _is_pick_slower(case) else case["shareOfLimit"],
             "cells": [_cell(case, kernel, names) for kernel in columns],

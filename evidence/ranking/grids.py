@@ -148,7 +148,7 @@ def _share(one: HeadToHead) -> _Share:
         ranked_libraries=libraries(one.ranked),
         winning_libraries=libraries(winners),
         winning_slugs=[winner.slug for winner in winners],
-        # Any kernel beats a detour, so that gain is no headline.
+        # A detour is easy to beat, so that gain is no headline.
         gain=one.gain if winners and not one.pytorch_detour else None,
     )
 

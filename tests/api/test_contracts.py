@@ -255,12 +255,14 @@ def test_an_option_that_a_kernel_never_claimed_is_no_limit(db, tmp_path, get, cl
     for edge in (one for one in report["edgeCases"] if one["name"] in refused):
         edge["reason"] = f"The adapter takes only cases where {adapter.condition}."
         edge["case"] = case | ({"window": 64} if edge["name"] == windowed else {"head_dim": 7})
-    write_results(contract, [made_up(contract, "kernelproof", case, 9000), report])
+    times = {"kernelproof": 9000, "vllm": 5000}
+    write_results(contract, [*(made_up(contract, n, case, ns) for n, ns in times.items()), report])
     load_contracts(tmp_path)
     pick = get("contracts/attention-decode")["sweeps"][0]["cases"][0]["recommended"]
     assert (pick["proven"], [one["name"] for one in pick["limits"]]) == (True, ["odd_sizes"])
     grid = client.get("/contracts/attention-decode").text
     assert (grid.count(">n/a</td>"), f"{windowed} (refused)" in grid) == (1, False)
+    assert "A faster one is not through edge cases" in grid
     path = "/implementations/attention-decode-kernelproof"
     assert "options that it does not take: window." in client.get(path).text
     page = client.get(f"{path}/edge-cases/{windowed}").text
