@@ -4,9 +4,13 @@ from dataclasses import replace
 from itertools import islice
 from typing import Literal
 
+from django.db.models import QuerySet
+
 from catalog.contracts import is_contract
+from catalog.db.prepared import prepared
 from catalog.indexes.source import Hit, find_in_source
 from catalog.models import Implementation, OperationProfile
+from evidence.models import Cohort, Run
 from search.criteria import Criteria
 from search.matching import OperationMatch, match_operations
 from search.reading import ReadQuery
@@ -121,3 +125,26 @@ def hints_for(
     if query.sizes and match_operations(replace(reading, query=replace(query, sizes=[]))):
         hints.append("Only operations of other sizes match. Search without the size to see them.")
     return hints
+
+
+def hints_on_graph_rivals(cohort_key: str) -> list[str]:
+    """Name the kernels that a ranking lacks, although they hold a rank on its case in a graph."""
+    if not (names := [*dict.fromkeys(_ranked_only_in_a_graph(cohort_key))]):
+        return []
+    return [
+        f"Ranked on this case only in `graph` mode, and perhaps faster: {'; '.join(names)}. "
+        "Add `graph` to the search to compare."
+    ]
+
+
+@prepared
+def _ranked_only_in_a_graph(cohort_key: str) -> QuerySet[Run, str]:
+    cohort = Cohort.objects.filter(key=cohort_key)
+    in_a_graph = Run.objects.ranked().filter(
+        cohort__workload__in=cohort.values("workload"),
+        cohort__hardware__in=cohort.values("hardware"),
+        cohort__mode="graph",
+    )
+    tried = Run.objects.filter(cohort__key=cohort_key).values("implementation")
+    others = in_a_graph.exclude(implementation__in=tried).order_by("value")
+    return others.values_list("implementation__name", flat=True)

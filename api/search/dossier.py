@@ -33,6 +33,7 @@ from search.explaining import (
     MAX_SOURCE_HITS,
     differences,
     hints_for,
+    hints_on_graph_rivals,
     interpretation,
     mode_of,
     source_hits,
@@ -85,6 +86,8 @@ def search_dossier(
     is_answered = operation and is_contract(operation) and resolved["bestEligible"]
     lacking = None if is_answered else unmeasured_case(reading, criteria, kin[0] if kin else None)
     hints = hints_for(replace(reading, unknown_words=unexplained), matches, kin)
+    if is_answered and resolved["cohort"] and not query.on("mode"):
+        hints += hints_on_graph_rivals(resolved["cohort"]["key"])
     models = reading.models if reading.is_only_models else query.wanted("model")
     is_only_skills = skill_ids and not (matches or hits or reading.kernels)
     return {

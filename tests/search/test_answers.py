@@ -280,3 +280,11 @@ def test_our_case_in_a_graph_comes_before_a_reported_time(contract, search):
     write_results(contract, [made_up(contract, "liger", case, 7000, "graph")])
     load_contracts(contract.path.parent)
     assert search("rmsnorm 64 4096")["operation"]["slug"] == "contract-rmsnorm"
+
+
+def test_an_answer_names_the_rivals_that_are_timed_only_in_a_graph(contract, search):
+    write_results(contract, [made_up(contract, "vllm", SMALL, 1000, "graph")])
+    load_contracts(contract.path.parent)
+    (hint,) = search("rmsnorm tokens=1")["hints"]
+    assert "only in `graph` mode, and perhaps faster: vLLM" in hint
+    assert search("rmsnorm tokens=1 graph")["hints"] == []
