@@ -18,7 +18,7 @@ from api.http.readers import reader_of
 from api.models import Account, Scope
 from api.submissions.workers import may_cancel
 from catalog.contracts import StoredContract
-from contests.contract import case_text
+from contests.contract import case_text, lacked_options
 from contests.limits import MAX_CASE_BYTES, MAX_CASE_FLOPS
 from evidence.measuring.measure_jobs import benches_of
 from pages.choices import setting_of
@@ -29,6 +29,7 @@ from pages.memory import memory_charts
 from pages.rendering import Context, page, takes_a_form
 from pages.reported_times import reported_of
 from pages.views.submitting import form_page, is_under_way
+from runner.edge_cases.report import EdgeReport
 from runner.spec import PASSES, Json
 
 MAX_LISTED_JOBS = 20
@@ -108,6 +109,10 @@ def bench(request: HttpRequest, reference: str) -> Context:
     return {
         **dossier,
         "runs": [{**run, "input_dtypes": dtypes[run["contract"]]} for run in dossier["runs"]],
+        "edge_outcomes": [
+            {**one, "outcomes": _outcomes(one["report"], dossier["options"][one["contract"]])}
+            for one in dossier["edgeReports"]
+        ],
         "input_dtypes": next(iter(dtypes.values()), []),
         "defaults": next((find_contract(name).defaults for name in dossier["contracts"]), {}),
         "json_url": json_of(request.path),
@@ -115,6 +120,10 @@ def bench(request: HttpRequest, reference: str) -> Context:
         "job": dossier,
         "may_cancel": may_cancel(reader, job),
     }
+
+
+def _outcomes(report: EdgeReport, options: Json) -> list[Json]:
+    return [{**one, "lackedOptions": lacked_options(one, options)} for one in report["edgeCases"]]
 
 
 urlpatterns = [path("contracts/<str:name>/measure", shape_page, name="shape")]

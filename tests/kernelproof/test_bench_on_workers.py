@@ -44,7 +44,8 @@ def test_workers_bench_a_new_shape_and_the_runs_are_stored(installation):
     trained = site.report(*arguments, "--case", CASE, "--pass", "training")["results"]
     (row,) = (row for row in trained if row["kernel"] == "rmsnorm-pytorch")
     assert (row["pass"], row["mode"], row["status"]) == ("training", "device", "passed")
-    dossier = site.get("/api/v1/contracts/rmsnorm", params={"pass": "training"}).json()
+    setting = {"hardware": report["device"], "pass": "training"}
+    dossier = site.get("/api/v1/contracts/rmsnorm", params=setting).json()
     assert [one["runId"] for one in dossier["sweeps"][0]["cases"][0]["results"]] == [row["runId"]]
     done = site.run("measure", "rmsnorm-flashinfer", "--pass", "training")
     assert "rmsnorm-flashinfer has no training pass" in done.stderr
