@@ -66,6 +66,7 @@ adapters:
     library: pytorch
     title: Products and a triangular solve, in float32
     calls: torch.linalg.solve_triangular
+    detour: launches many small kernels in float32
     cpu: true
   torch_compile:
     library: torch-compile

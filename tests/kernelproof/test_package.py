@@ -82,7 +82,7 @@ def link_distribution(name, packages):
 
 
 def assert_serves_the_contracts(installation):
-    """Every contract is listed, and every line of the shipped results is a time in its grid."""
+    """Every contract is listed, and the latest shipped result of each cell is in its grid."""
     listed = installation.get("/api/v1/contracts").json()["contracts"]
     assert sorted(contract["name"] for contract in listed) == sorted(
         file.parent.name for file in ROOT.glob("contracts/*/contract.yml")
@@ -92,10 +92,16 @@ def assert_serves_the_contracts(installation):
     for file in files:
         name = file.parent.parent.name
         results = [json.loads(line) for _, line in read_lines(file)]
-        shipped = {result["score"]["valueNs"] for result in results if result["score"]}
+        latest = {
+            str((one["kernel"], one["case"], one["protocol"]["mode"])): one["score"]
+            for one in sorted(results, key=lambda one: one["startedAt"])
+        }
+        shipped = {score["valueNs"] for score in latest.values() if score}
+        where = {"hardware": results[0]["device"]["name"]}
+        where["pass"] = results[0]["protocol"].get("pass", "forward")
         served = set()
         for mode in MODES:
-            query = urlencode({"hardware": results[0]["device"]["name"], "mode": mode})
+            query = urlencode(where | {"mode": mode})
             sweeps = installation.get(f"/api/v1/contracts/{name}?{query}").json()["sweeps"]
             cases = [case for sweep in sweeps for case in sweep["cases"]]
             served |= {result["medianNs"] for case in cases for result in case["results"]}

@@ -141,7 +141,7 @@ def test_experts_and_caches_are_restated_on_our_axes(command, ask, tmp_path):
     (row,) = ask("moe")["results"]
     assert (row["case"]["intermediate"], row["conditions"]["moe_tp_size"]) == (384, 2)
     (row,) = ask("attention-decode")["results"]
-    assert [*row["case"].values()] == [2, 128, 8, 2, 64, 1, "bf16"]
+    assert [*row["case"].values()] == [2, 128, 8, 2, 64, 1, "equal", 0, "none", "same", "bf16"]
 
 
 @pytest.mark.parametrize("fault", ["column", "type", "bytes", "place"])
