@@ -11,6 +11,7 @@ from msgspec import structs, to_builtins
 
 from contests import manifests
 from contests.bench import Entrant, with_cases
+from contests.consistency import check_contract, try_formulas
 from contests.contract import (
     ADAPTER_LINEAGE,
     NAME_PATTERN,
@@ -26,9 +27,7 @@ from contests.contract import (
 from contests.files.documents import read_bytes
 from contests.files.text import decode_text
 from contests.files.yaml_files import convert_written, read_yaml
-from contests.operations import OPERATIONS
 from contests.training import training_of, training_problem
-from runner.dtypes import CASE_DTYPES, DTYPES
 from runner.edge_cases.listing import edge_cases_of
 from runner.errors import InputError
 from runner.expressions import evaluate
@@ -177,7 +176,7 @@ def read_folder(path: Path, name: str | None = None) -> ContractFolder:
             for case, one in zip(axes, stated.cases, strict=True)
             if "modes" in one
         ]
-        _try_formulas(contract, [*cases, *tests])
+        try_formulas(contract, [*cases, *tests])
     except (InputError, ValueError) as error:
         raise InputError(f"{origin}: {error}") from None
     problem = with_cases(_problem(name, stated, files, tests), cases)
@@ -214,7 +213,7 @@ def _with_training(folder: ContractFolder, forward: manifests.ContractFile) -> C
         )
         in_pass = structs.replace(contract, training=training).in_pass("training")
         cases = in_pass.cases(stated.cases)
-        _try_formulas(in_pass, cases)
+        try_formulas(in_pass, cases)
         problem = with_cases(training_problem(folder.problem, training, stated, files), cases)
     except (InputError, ValueError) as error:
         raise InputError(f"{origin}: {error}") from None
@@ -279,7 +278,7 @@ def _extended(base: ContractFolder, path: Path, stated: manifests.ExtensionFile)
     contract = structs.replace(base.contract, adapters=[e.adapter for e in entrants if e.adapter])
     try:
         contract = structs.replace(contract, default_cases=contract.cases(stated.cases))
-        _try_formulas(contract, contract.default_cases)
+        try_formulas(contract, contract.default_cases)
     except (InputError, ValueError) as error:
         raise InputError(f"{path / MANIFEST_NAME}: {error}") from None
     problem = with_cases(base.problem, contract.default_cases)
@@ -319,63 +318,8 @@ def _contract(
         performs=stated.performs,
         reported=stated.reported,
     )
-    _check_names(contract)
-    _check_performs(contract)
-    _check_reported(contract)
+    check_contract(contract)
     return contract
-
-
-def _check_names(contract: Contract) -> None:
-    if unknown := set(contract.dtypes) - set(CASE_DTYPES):
-        raise InputError(f"A tolerance is for {', '.join(CASE_DTYPES)}, not for {min(unknown)}.")
-    for one in (*contract.inputs, *contract.outputs):
-        if one.dtype and one.dtype not in (known.torch_name for known in DTYPES.values()):
-            raise InputError(f"Give {one.name}'s dtype by PyTorch's name, such as float32.")
-    is_conditional = [bool(one.when) for one in contract.inputs]
-    if is_conditional != sorted(is_conditional) or any(one.when for one in contract.outputs):
-        raise InputError("Only the last inputs may have `when`.")
-    if any(one.when and one.overwritten for one in contract.inputs):
-        raise InputError("An input that has `when` cannot be overwritten.")
-    for axis in contract.axes:
-        if axis.name in ("dtype", "device", "element_bytes", "modes"):
-            raise InputError(f"The name {axis.name} is taken, so no axis can have it.")
-        if len({type(choice) for choice in axis.choices}) > 1:
-            raise InputError(f"The choices of {axis.name} must be all words or all numbers.")
-        if axis.default is not None and axis.checked(axis.default) != axis.default:
-            raise InputError(f"The default of {axis.name} is none of its choices.")
-
-
-def _check_performs(contract: Contract) -> None:
-    if (performs := contract.performs) is None:
-        return
-    if (sizes := OPERATIONS.get(performs.operation)) is None:
-        raise InputError(f"performs.operation is one of {', '.join(OPERATIONS)}.")
-    if unknown := performs.axes.keys() - {axis.name for axis in contract.axes}:
-        raise InputError(f"performs.axes names {min(unknown)}, which is no axis.")
-    try:
-        contract.axes_for(dict.fromkeys(sizes, 4096))
-    except ValueError as error:
-        raise InputError(
-            f"performs.axes must give each axis by a formula over {', '.join(sizes)}: {error}"
-        ) from None
-
-
-def _check_reported(contract: Contract) -> None:
-    if (claim := contract.reported) is None:
-        return
-    if unknown := claim.axes.keys() - {axis.name for axis in contract.axes}:
-        raise InputError(f"reported.axes names {min(unknown)}, which is no axis.")
-    if claim.dtype not in contract.dtypes:
-        raise InputError(f"reported.dtype is one of {', '.join(contract.dtypes)}.")
-
-
-def _try_formulas(contract: Contract, cases: list[Json]) -> None:
-    """Raise a ValueError for a formula or a condition that cannot be evaluated."""
-    for case in cases:
-        for formula in (contract.moved_bytes, contract.held_bytes, contract.flop_count):
-            formula(case)
-        for adapter in contract.adapters:
-            adapter.supports(case)
 
 
 def _problem(
