@@ -5,6 +5,7 @@ import pytest
 from catalog.contracts import stored_contract
 from catalog.models import Hardware, Implementation
 from evidence.ranking.gradients import proven_under_gradients
+from kernelproof.management.commands.search import _lines
 from mirror.contracts import load_contracts
 from search.grammar import parse
 from tests.helpers.contracts import GPU, copy_contract, made_up, made_up_edges, write_results
@@ -123,6 +124,8 @@ def test_search_answers_in_the_pass_and_the_memory_asked_for(
     answer = get(f"search?q=linear cross entropy {words}")
     picks = (answer[key]["implementation"]["slug"] for key in ("bestEligible", "bestDeployable"))
     assert (answer["cohort"]["pass"], *short(picks)) == (stated_pass, best, shipped)
+    is_labelled = any(line.startswith("Least memory") for line in _lines(answer, ""))
+    assert is_labelled == ("least" in words)
     if "GB" in words:
         assert answer["bestEligible"]["warnings"][0].endswith("It holds 3.00 GiB.")
 
