@@ -1,5 +1,6 @@
 """Small models on the CPU, with a package whose winners are PyTorch's adapters."""
 
+import inspect
 import json
 import pickle
 import subprocess
@@ -7,7 +8,9 @@ import sys
 
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, CompileConfig
+from safetensors.torch import load_model, save_model
+from transformers import AutoConfig, AutoModelForCausalLM, CompileConfig, FineGrainedFP8Config
+from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
 
 from tests.helpers.contracts import GPU
 from tests.helpers.installation import ROOT
@@ -143,6 +146,33 @@ def test_a_model_may_change_after_apply_and_the_unknown_is_named(package):
     }
     assert_alike(logits_of(plain), expected)
     assert package.apply(model_of("gemma"))["model"].startswith("Its type is gemma, and not")
+
+
+def test_what_surrounds_a_model_finds_it_as_before(package, tmp_path):
+    def change(model):
+        first, second = model.model.layers
+        first.mlp.act_fn.register_forward_hook(lambda module, inputs, output: -output)
+        first.self_attn.k_proj.bias = torch.nn.Parameter(torch.ones(32).half())
+        second.mlp.experts.act_fn = torch.nn.Tanh()
+        second.self_attn.q_norm.register_forward_hook(lambda module, inputs, q: q.flip(1))
+        return model
+
+    plain, patched = model_of("qwen3_moe"), model_of("qwen3_moe")
+    package.apply(patched)
+    assert inspect.signature(patched.model.forward) == inspect.signature(plain.model.forward)
+
+    # Savers must not take the fused weights for tied ones, and `state_dict` must not copy them.
+    save_model(patched, tmp_path / "weights")
+    load_model(plain, tmp_path / "weights")
+    state = patched.state_dict()
+    assert all(state[n].data_ptr() == one.data_ptr() for n, one in patched.named_parameters())
+    assert_alike(logits_of(change(patched)), logits_of(change(plain)))
+
+    quantized = model_of("qwen3_moe")
+    replace_with_fp8_linear(quantized, [], FineGrainedFP8Config(weight_block_size=(16, 16)))
+    before = quantized.config._experts_implementation
+    assert package.apply(quantized)["experts"] == "They are FP8Experts."
+    assert quantized.config._experts_implementation == before
 
 
 @pytest.mark.lengthy
