@@ -10,6 +10,7 @@ from kernelproof.client.vendoring import download
 from planning.dispatch import schema
 from planning.dispatch.libraries import needs_installing
 from runner.errors import InputError
+from runner.expressions import value_of
 from runner.spec import Json
 
 
@@ -63,8 +64,14 @@ class Table:
     @property
     def needs_prepare(self) -> bool:
         """Say whether some winner runs only through `prepare`."""
-        winners = {row["ranking"][0]["kernel"] for row in self.own_rows}
-        return any(k.listed["needsPrepare"] and k.listed["slug"] in winners for k in self.kernels)
+        listed = {kernel.slug: kernel.listed for kernel in self.kernels}
+        conditions = {one["name"]: one["when"] for one in self.served["signature"]["inputs"]}
+        return any(
+            winner["needsPrepare"]
+            or any(value_of(conditions[name] or "1", row["case"]) for name in winner["keeps"])
+            for row in self.own_rows
+            for winner in [listed[row["ranking"][0]["kernel"]]]
+        )
 
 
 def fetch_served(

@@ -203,6 +203,9 @@ def _key_parts(table: Table) -> list[str]:
             continue
         layout = f"{name}.is_contiguous() or ({name}.stride(), {name}.data_ptr() % 16)"
         facts = f"{name}.shape, {name}.dtype, {name}.device, {layout}"
+        if inputs[name]["dtype"] is None:
+            # Kernels load these 16 bytes at a time, and a contiguous view may start anywhere.
+            facts += f", {name}.storage_offset() % 8"
         is_conditional = inputs[name]["when"]
         parts.append(f"{name} is None or ({facts})" if is_conditional else facts)
         is_given = f"{name} is not None and " if is_conditional else ""

@@ -100,7 +100,9 @@ def test_a_call_takes_the_nearest_winner_that_is_proven_on_it(of_rmsnorm, monkey
     assert package.report()[-1]["why"].endswith("rmsnorm-flashinfer is not proven on strided_rows.")
     assert package.report()[-1]["kernel"] == "rmsnorm-liger"
     others = [wide[..., 1:-7], draw(4096, 3).T, draw(4096).expand(3, -1), strided(draw(3, 4096))]
-    for x in (*others, draw(3, 4096).requires_grad_()):
+    # One row is contiguous wherever it starts.
+    assert taker(package, wide[0, :1, 8:], weight) == "flashinfer"
+    for x in (*others, wide[0, :1, 1:-7], draw(3, 4096).requires_grad_()):
         assert taker(package, x, weight) == "pytorch"
     assert taker(package, draw(3, 4096).half(), weight.half()) == "pytorch"
     assert taker(package, draw(3, 64), draw(64)) == "pytorch"
@@ -350,6 +352,34 @@ def test_a_winner_gets_no_call_that_it_could_get_wrong(of_model, monkeypatch):
             with pytest.raises(ValueError, match=r"weight must be \[hidden\], not \[32\]"):
                 function(x, residual, weight[:32], 1e-5)
         assert function(x, residual, weight, 1e-5)[0].requires_grad
+
+
+def test_inputs_of_one_shape_must_share_their_strides(
+    command, api, tmp_path, imported, monkeypatch
+):
+    contract = copy_contract(tmp_path / "contracts", "fused-add-rmsnorm")
+    result = made_up(contract, "flashinfer", contract.contract.case({"tokens": 3, "hidden": 64}), 9)
+    write_results(contract, [result, made_up_edges(contract, "flashinfer")])
+    load_contracts(tmp_path / "contracts")
+    command("vendor", "--best", "fused-add-rmsnorm", tmp_path / "best", *api)
+    stand_in(monkeypatch, "best.kernels.fused_add_rmsnorm_flashinfer", run=lambda *_: "winner")
+    function, x, rest = imported().fused_add_rmsnorm, draw(3, 128)[:, :64], (draw(64), 1e-5)
+    assert function(x, draw(3, 128)[:, 64:], *rest) == "winner"
+    for residual in (draw(3, 64), draw(3, 192)[:, :64], draw(64, 3).T):
+        assert_right("fused-add-rmsnorm", function, [x, residual, *rest])
+
+
+def test_the_report_says_that_an_option_needs_prepare(command, api, tmp_path):
+    """vLLM's `setup` converts the sinks, so a plain call with them cannot take it."""
+    contract = copy_contract(tmp_path / "contracts", "attention-prefill")
+    sizes = {"batch": 1, "tokens": 8, "q_heads": 4, "kv_heads": 2, "head_dim": 64}
+    note = "attention_prefill has winners that run only through `prepare`."
+    for sinks in ("none", "learned"):
+        case = contract.contract.without_defaults(contract.contract.case(sizes | {"sinks": sinks}))
+        write_results(contract, [made_up(contract, "vllm", case, 1000)])
+        load_contracts(tmp_path / "contracts")
+        report = command("vendor", "--best", "attention-prefill", tmp_path / "best", *api)
+        assert (note in report["notes"]) == (sinks == "learned")
 
 
 KEEPS_IT_IN_THE_MODULE = {
