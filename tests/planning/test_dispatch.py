@@ -369,6 +369,23 @@ def test_inputs_of_one_shape_must_share_their_strides(
         assert_right("fused-add-rmsnorm", function, [x, residual, *rest])
 
 
+def test_a_layout_is_proven_only_with_the_default_choices(
+    command, api, tmp_path, imported, monkeypatch
+):
+    """vLLM has a kernel for each kind of scales, and the edge cases reach only one."""
+    contract = copy_contract(tmp_path / "contracts", "quantize-fp8")
+    sizes = {"tokens": 3, "hidden": 128}
+    cases = [contract.contract.case(sizes | {"scales": one}) for one in ("token", "block")]
+    results = [made_up(contract, "vllm", contract.contract.without_defaults(c), 9) for c in cases]
+    write_results(contract, [*results, made_up_edges(contract, "vllm")])
+    load_contracts(tmp_path / "contracts")
+    command("vendor", "--best", "quantize-fp8", tmp_path / "best", *api)
+    stand_in(monkeypatch, "best.kernels.quantize_fp8_vllm", run=lambda *_, **__: "winner")
+    function, x = imported().quantize_fp8, draw(3, 256)[:, :128]
+    assert function(x) == function(x.contiguous(), scales="block") == "winner"
+    assert_right("quantize-fp8", function, [x], scales="block")
+
+
 def test_the_report_says_that_an_option_needs_prepare(command, api, tmp_path):
     """vLLM's `setup` converts the sinks, so a plain call with them cannot take it."""
     contract = copy_contract(tmp_path / "contracts", "attention-prefill")
