@@ -230,7 +230,8 @@ def test_a_win_over_a_detour_or_among_two_is_not_made_more_of(db, tmp_path, get,
     assert (row["bestGain"], row["twoKernelCases"]) == (None, 1)
     assert "Only two kernels are ranked on each" in client.get("/").text
     page = client.get("/contracts/moe-mxfp4").text
-    assert "30× faster than PyTorch's <a" in page
+    assert "PyTorch has only a <a" in page
+    assert "× faster than PyTorch" not in page
     assert "Each call unpacks the weights" in page
     assert "no time below</a>, and may be faster" in page
 

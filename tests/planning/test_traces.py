@@ -91,7 +91,9 @@ def test_a_kernels_time_goes_to_the_operator_that_launched_it(tmp_path, monkeypa
     ]
 
 
-def test_the_command_says_what_the_best_kernels_would_save(db, command, tmp_path, monkeypatch):
+def test_the_command_says_what_the_best_kernels_would_save(
+    transactional_db, command, tmp_path, monkeypatch
+):
     load_rmsnorm(tmp_path / "contracts")
     monkeypatch.setattr("kernelproof.management.commands.model.load_contracts", lambda: None)
     (path := tmp_path / "trace.json").write_text(json.dumps(gpu_trace()))

@@ -53,10 +53,9 @@ def _lines(answer: Json, site_url: str) -> Iterator[str]:
     picks: dict[str, tuple[Json, list[str]]] = {}
     for key, label in PICKS.items():
         if row := answer[key]:
-            label = (
-                "Least memory" if (label, answer["orderedBy"]) == ("Fastest", "memory") else label
-            )
             said = "Fits" if key == "bestEligible" and not row["rivals"]["beaten"] else label
+            if key == "bestEligible" and answer["orderedBy"] == "memory":
+                said = "Least memory"
             picks.setdefault(row["runId"] + row["workloadSummary"], (row, []))[1].append(said)
     for row, labels in picks.values():
         yield from ("", *_offer(", ".join(labels), row))
