@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Collection
 
+from django.apps import apps
 from django.db.models import Exists, OuterRef
 
 from catalog.db.batches import batches
+from catalog.db.statistics import update_statistics
 from catalog.indexes.operations import index_operations
 from catalog.indexes.source import index_new_files
+from catalog.models import Implementation, Operation, Workload
 from catalog.skills.profiles import profile_skills
 from catalog.wrappers import give_wrappers_install_lines
 from evidence.doubts.scope import mark_outdated
@@ -17,6 +20,8 @@ from evidence.ranking.policy import RANKING_VERSION
 from runner.result import case_positions
 
 FILES_PER_FETCH = 8
+# A write of this many may leave the tables far larger than the database believes.
+MANY_COHORTS = 200
 
 
 def refresh(
@@ -32,6 +37,11 @@ def refresh(
     missing, marked as outdated or computed by an older version is found without being named.
     Without `may_scan`, all scanning of source is left to a job.
     """
+    outdated = Cohort.objects.exclude(ranking_version=RANKING_VERSION).values_list("pk", flat=True)
+    if len(cohort_ids) + outdated[:MANY_COHORTS].count() >= MANY_COHORTS:
+        update_statistics(
+            Operation, Workload, Implementation, *apps.get_app_config("evidence").get_models()
+        )
     _store_case_times()
     give_wrappers_install_lines()
     index_operations(operation_ids)
@@ -39,7 +49,6 @@ def refresh(
     profile_skills(on_step)
     cohort_ids = with_cohorts_of_failed_kernels(cohort_ids)
     mark_outdated(cohort_ids)
-    outdated = Cohort.objects.exclude(ranking_version=RANKING_VERSION).values_list("pk", flat=True)
     update_doubts_and_ranks(on_step, {*cohort_ids, *outdated}, may_scan=may_scan)
 
 

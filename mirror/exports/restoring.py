@@ -6,6 +6,7 @@ from typing import Any
 from django.core.management.color import no_style
 from django.db import connection, transaction
 
+from catalog.db.statistics import update_statistics
 from evidence.refresh import refresh
 from jobs.locks import Lock, advisory_lock
 from mirror.exports.columns import read_value
@@ -107,10 +108,7 @@ def _rebuild(on_step: Callable[[str], None]) -> None:
     with connection.cursor() as cursor:
         for statement in connection.ops.sequence_reset_sql(no_style(), models):
             cursor.execute(statement)
-        if connection.vendor == "postgresql":
-            # Or the queries below are planned for empty tables.
-            for model in models:
-                cursor.execute(f"ANALYZE {connection.ops.quote_name(model._meta.db_table)}")
+    update_statistics(*models)
     on_step("Ranking")
     # No export holds ranks, so every cohort is outdated. A scan would add rows that the copy lacks.
     refresh(on_step, may_scan=False)
