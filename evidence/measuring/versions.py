@@ -42,7 +42,8 @@ def stacks_of(timed_runs: Iterable[Run]) -> list[Stack]:
     """Group one kernel's runs by their versions, in the order in which those were first seen."""
     groups: dict[tuple[str, tuple[tuple[str, str], ...]], dict[int, Run]] = defaultdict(dict)
     ours = (run for run in timed_runs if run.cohort.profile == Cohort.Profile.OURS)
-    for run in sorted(ours, key=lambda run: run.observed_at):
+    # A job's runs share their time, and PostgreSQL returns them in any order.
+    for run in sorted(ours, key=lambda run: (run.observed_at, run.pk)):
         if run.value and not run.all_flags:
             groups[run.cohort.hardware.model, tuple(versions_of(run).items())][run.cohort_id] = run
     stacks = []
