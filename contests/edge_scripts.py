@@ -2,6 +2,7 @@
 
 import ast
 import textwrap
+from functools import partial
 from pathlib import Path
 
 import runner.edge_cases
@@ -13,13 +14,21 @@ from runner.edge_cases.listing import (
     REPEATED_CALLS,
     EdgeCase,
     has_many_right_answers,
+    is_ill_conditioned,
     row_axis,
     row_dimensions,
     tolerance_of,
 )
 from runner.edge_cases.report import CHANGED_INPUT, EdgeReport, EdgeResult
 from runner.options import absent_inputs, arguments_text, own_dtype
-from runner.spec import EDGE_CASES_FILE, REFERENCE_FILE, Problem
+from runner.spec import (
+    EDGE_CASES_FILE,
+    GRADIENT_DEVIATION,
+    REFERENCE_FILE,
+    TRAINING_FILE,
+    Json,
+    Problem,
+)
 
 LAYOUTS = Definitions((Path(runner.edge_cases.__file__).parent / "layouts.py").read_bytes())
 
@@ -27,12 +36,30 @@ LAYOUTS = Definitions((Path(runner.edge_cases.__file__).parent / "layouts.py").r
 RESIZED = ("no_rows", "repeatable_bits", "batch_invariant")
 
 COMPARE = """\
-for got, want, wanted_dtype in zip(call(given), expected, [{dtypes}], strict=True):
+for got, want, wanted_dtype in zip({outputs}, expected, [{dtypes}], strict=True):
     assert (got.dtype, got.shape) == (wanted_dtype, want.shape)
     want = want.to(wanted_dtype).float()
     row_rms = want.square().mean(-1, keepdim=True).sqrt()
     wrong = ~((got.float() - want).abs() <= {relative:g} * want.abs() + {absolute:g} * row_rms)
     assert not wrong.any(), f"{{wrong.sum()}} of {{wrong.numel()}} elements are wrong\""""
+COMPARE_GRADIENTS = """\
+for name, got, want in zip({names}, grads, expected_grads, strict=True):
+    want = want.to(got.dtype).float()
+    errors, rms = (got.float() - want).abs(), want.square().mean().sqrt()
+    row_rms = want.square().mean(-1, keepdim=True).sqrt().clamp(min=rms)
+    is_near = (errors <= {relative:g} * want.abs() + {absolute:g} * row_rms).all()
+    is_near &= errors.square().mean().sqrt() <= {norm:g} * rms
+    assert is_near, f"Wrong gradient: {{name}}\""""
+FINITE_GRADIENTS = 'assert all(one.isfinite().all() for one in grads), "A gradient is not finite"'
+WITH_GRADIENTS = """\
+def with_gradients(forward, given):
+    leaves = {{name: given[name].detach().requires_grad_() for name in {names}}}
+    # Autograd lets a kernel overwrite a copy, as it would an activation.
+    copies = {{n: x.new_empty_strided(x.shape, x.stride()).copy_(x) for n, x in leaves.items()}}
+    outputs = forward(given | copies)
+    ends, grad_outputs = [outputs[n] for n in {positions}], [given[n] for n in {grad_outputs}]
+    gradients = torch.autograd.grad(ends, [*leaves.values()], grad_outputs)
+    return [*(output.detach() for output in outputs), *gradients]"""
 UNCHANGED = """\
 before = given[{name!r}].clone()
 call(given)
@@ -85,11 +112,17 @@ class _Writer:
         assert problem.definition is not None and result["case"] is not None
         self._problem, self._edge, self._kernel = problem, edge, kernel
         self._case, self._seed = result["case"], result["seed"]
-        self._reason, self._outputs = result["reason"] or "", problem.definition["outputs"]
+        self._reason = result["reason"] or ""
         self._definition, self._axis = problem.definition, row_axis(problem)
         self._absent = absent_inputs(self._definition, self._case)
         specs = self._definition["inputs"].items()
         self._inputs = {name: spec for name, spec in specs if name not in self._absent}
+        # A training call starts with its outputs' gradients, and returns its inputs' last.
+        training = self._definition.get("training", {"gradients": [], "differentiable": []})
+        self._gradients, self._differentiable = training["gradients"], training["differentiable"]
+        self._grad_outputs = [*self._inputs][: len(self._differentiable)]
+        outputs = [*self._definition["outputs"].items()]
+        self._outputs = dict(outputs[: len(outputs) - len(self._gradients)])
         self._has_one_output = len(self._outputs) == 1
         self._reference = Definitions(problem.files[REFERENCE_FILE])
         self._own = Definitions(problem.files.get(EDGE_CASES_FILE, b""))
@@ -114,9 +147,23 @@ class _Writer:
             axes = {one: one for one in self._case if name == "static_inputs"}
             sign = "|=" if position or shared else "="
             lines.append(f"given {sign} {self._call(self._reference, name, **axes)}")
+        lines += map(self._draw_gradient, self._grad_outputs)
         return "\n".join(
             [*lines, *self._changes(), "", "", self._caller(), "", "", *self._checks()]
         )
+
+    def _draw_gradient(self, name: str) -> str:
+        spec = self._inputs[name]
+        shape = ", ".join(map(str, spec["shape"]))
+        draw = f"normal_(std={GRADIENT_DEVIATION})" if shape else "uniform_(0.5, 2)"
+        empty = f"torch.empty([{shape}], dtype={self._dtype(spec)}, device=device)"
+        return f"given[{name!r}] = {empty}.{draw}"
+
+    def _dtype(self, spec: Json) -> str:
+        return f"torch.{name}" if (name := own_dtype(spec, self._case)) else "dtype"
+
+    def _listed(self, call: str) -> str:
+        return f"[{call}]" if self._has_one_output else call
 
     def _call(self, source: Definitions, function: str, **more: str) -> str:
         self.copied += [text for text in source.source_of([function]) if text not in self.copied]
@@ -162,6 +209,7 @@ class _Writer:
             )
             self.copied.append("import copy")
         arguments = arguments_text(self._definition, self._case, "given")
+        arguments = arguments[len(self._grad_outputs) :]
         if "setup" in self._kernel.functions:
             state = self._call_text(self._kernel, "setup")
             if self._edge.calls > 1:
@@ -171,8 +219,17 @@ class _Writer:
                     lines.append(f"    {self._axis} = len({arguments[0]})")
                 lines.append(f"    state = {state}")
             arguments += ["state=state"] * ("state" in self._kernel.parameters("run"))
-        lines.append(f"    return {'[' * self._has_one_output}run({', '.join(arguments)})")
-        return "\n".join(lines) + "]" * self._has_one_output
+        call = self._listed(f"run({', '.join(arguments)})")
+        if self._gradients:
+            call = f"with_gradients(lambda given: {call}, given)"
+            self.copied.append(
+                WITH_GRADIENTS.format(
+                    names=self._gradients,
+                    positions=self._differentiable,
+                    grad_outputs=self._grad_outputs,
+                )
+            )
+        return "\n".join([*lines, f"    return {call}"])
 
     def _checks(self) -> list[str]:
         name = self._edge.name
@@ -193,16 +250,33 @@ class _Writer:
         return [f"fault = {fault}", "assert not fault, fault"]
 
     def _comparison(self) -> list[str]:
-        expected = self._call(self._reference, "reference")
-        dtypes = (
-            f"torch.{name}" if (name := own_dtype(spec, self._case)) else "dtype"
-            for spec in self._outputs.values()
+        compare = partial(
+            COMPARE.format,
+            dtypes=", ".join(map(self._dtype, self._outputs.values())),
+            **tolerance_of(self._problem, self._case["dtype"]),
         )
-        tolerance = tolerance_of(self._problem, self._case["dtype"])
+        if not self._gradients:
+            return [f"expected = {self._expected()}", compare(outputs="call(given)")]
+        count, last = len(self._outputs), [*self._definition["outputs"]][-1]
+        tolerance = tolerance_of(self._problem, self._case["dtype"], last)
         return [
-            f"expected = [{expected}]" if self._has_one_output else f"expected = {expected}",
-            COMPARE.format(dtypes=", ".join(dtypes), **tolerance),
+            f"right, found = {self._expected()}, call(given)",
+            f"expected, expected_grads, grads = right[:{count}], right[{count}:], found[{count}:]",
+            compare(outputs=f"found[:{count}]"),
+            FINITE_GRADIENTS
+            if is_ill_conditioned(self._problem, self._edge)
+            else COMPARE_GRADIENTS.format(names=self._gradients, **tolerance),
         ]
+
+    def _expected(self) -> str:
+        own = Definitions(self._problem.files.get(TRAINING_FILE, b""))
+        if "gradients" in own.functions:
+            return self._call(own, "gradients")
+        call = self._listed(self._call(self._reference, "reference"))
+        if not self._gradients:
+            return call
+        widened = f"{{name: given[name].float() for name in {self._gradients}}}"
+        return f"with_gradients(lambda given: {call}, given | {widened})"
 
     def _checks_of_rows(self) -> list[str]:
         dimensions = row_dimensions(self._inputs, self._axis)

@@ -25,6 +25,8 @@ REFERENCE_FILE, EDGE_CASES_FILE = "reference.py", "edge_cases.py"
 TRAINING_FILE, GRADIENT_PREFIX = "training.py", "grad_"
 # In a contract's definition, the edge cases in which gradients need only be finite.
 ILL_CONDITIONED = "ill_conditioned"
+# Of an output's gradient. Small enough that fp16 holds a norm's gradient on tiny rows.
+GRADIENT_DEVIATION = 0.25
 CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c")
 NATIVE_SUFFIXES = (*CPP_SUFFIXES, ".cu")
 

@@ -16,7 +16,6 @@ from contests.edge_scripts import edge_script
 from evidence.ranking.edge_cases import EdgeOutcome, standing_outcomes
 from evidence.withholding import WITHHELD
 from runner.edge_cases.listing import edge_cases_of
-from runner.shell import shell_command
 from runner.spec import Pass
 
 
@@ -45,6 +44,8 @@ def edge_case_dossier(
         script, why_no_script = _script(contract, source, found), None
     except (NoScriptError, ApiError) as error:
         script, why_no_script = None, str(error)
+    route = "api:edge-case-script"
+    script_url = url_of(route, kernel.slug, name, device["slug"], contract.pass_name)
     software = report["software"]
     versions = {
         **software.get("packages", {}),
@@ -68,7 +69,7 @@ def edge_case_dossier(
         "seed": result["seed"],
         "passed": result["passed"],
         "script": script,
-        "scriptUrl": script and url_of("api:edge-case-script", kernel.slug, name, device["slug"]),
+        "scriptUrl": script and script_url,
         "scriptCredit": script and credit(source),
         "whyNoScript": why_no_script,
     }
@@ -88,7 +89,7 @@ def _worst_outcome(
         if (outcome := standing_outcomes(contract, device.pk, [pk]).get(pk, {}).get(name))
     ]
     if not found:
-        raise not_found("outcome on that hardware" if hardware else "outcome", name)
+        raise not_found("outcome", f"{name} on {hardware}" if hardware else name)
     return max(found, key=lambda pair: pair[1].severity)
 
 
@@ -100,12 +101,9 @@ def _script(contract: StoredContract, source: Source, found: EdgeOutcome) -> str
         raise NoScriptError("The kernel was not called, so there is no call to repeat.")
     if found.result["case"] is None:
         raise NoScriptError("Its report names no call, as when a kernel fails before its first.")
-    if contract.pass_name == "training":
-        command = shell_command("kernelproof bench", contract.name, **{"pass": "training"})
-        raise NoScriptError(f"Gradients have no script. `{command} --edge-cases-only` repeats it.")
     if reason := source.why_not_served:
         raise NoScriptError(reason)
-    problem = served_problem(contract.operation)[0].for_runner()
+    problem = served_problem(contract.operation, contract.pass_name)[0].for_runner()
     kernel = source.for_runner()
     if len(kernel.files) > 1 or (kernel.entry.symbol, kernel.entry.binding) != ("run", "python"):
         raise NoScriptError("A script holds only a kernel of one Python file whose entry is `run`.")

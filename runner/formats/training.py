@@ -20,12 +20,10 @@ from runner.expressions import evaluate
 from runner.formats.contract import ContractOracle, call_by_name
 from runner.options import own_dtype
 from runner.result import Verdict
-from runner.spec import TRAINING_FILE, Case, Entry, Json, Problem
+from runner.spec import GRADIENT_DEVIATION, TRAINING_FILE, Case, Entry, Json, Problem
 
 # Among what `setup` is offered, this tells a candidate which tensors have gradients.
 BACKWARD = "backward signature"
-# Small enough that fp16 holds a norm's gradient on tiny rows.
-GRADIENT_DEVIATION = 0.25
 # How PyTorch says that code cannot run under autograd.
 AUTOGRAD_REFUSALS = re.compile(
     r"derivative for .* is not implemented|no autograd formula|must implement (either )?the "

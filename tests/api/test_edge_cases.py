@@ -52,6 +52,8 @@ def test_a_cell_opens_to_a_script_in_which_a_results_text_stays_text(rmsnorm, ge
     assert "\nimport os" not in cell["script"]
     compile(cell["script"], "script.py", "exec")
     assert client.get(cell["scriptUrl"]).text == cell["script"]
+    elsewhere = client.get(cell["scriptUrl"].replace("hardware=", "hardware=no-"))
+    assert elsewhere.json()["code"] == "OUTCOME_NOT_FOUND"
     page = client.get(f"/{CELL}").text
     assert ("&lt;script&gt;alert" in page, "<script>alert" in page) == (True, False)
 

@@ -58,7 +58,7 @@ def short(slugs):
 
 
 def test_each_pass_has_its_own_grid_and_a_wrong_gradient_costs_no_forward_rank(
-    loaded, get, command
+    loaded, get, command, client
 ):
     forward, training = (get(f"contracts/{NAME}{query}") for query in ("", "?pass=training"))
     assert (forward["pass"], forward["passes"]) == ("forward", ["forward", "training"])
@@ -77,7 +77,9 @@ def test_each_pass_has_its_own_grid_and_a_wrong_gradient_costs_no_forward_rank(
     assert training["gradients"]["inputs"] == ["x", "weight"]
     assert get("contracts?pass=training")["contracts"][0]["caseCount"] == 2
     edge = get(f"implementations/{NAME}-fla/edge-cases/long_prompt?pass=training")
-    assert (edge["outcome"], edge["script"]) == ("wrong", None)
+    assert edge["outcome"] == "wrong"
+    assert "torch.autograd.grad(" in edge["script"]
+    assert client.get(edge["scriptUrl"]).text == edge["script"]
     (own,) = get(f"implementations/{NAME}-liger-large-chunks")["adapters"]
     assert (own["pass"], len(own["results"])) == ("training", 2)
     command("verify")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from contests.edge_scripts import edge_script
+from runner.edge_cases.listing import edge_cases_of
 from runner.edge_cases.report import CHANGED_INPUT
 from tests.helpers.edge_trials import edge_cases, pytorch_source, shipped
 
@@ -92,6 +93,37 @@ def noisy(y):
     import torch
     return tuple(map(noisy, y)) if isinstance(y, tuple) else y * torch.rand_like(y)
 """
+
+
+# It gives the right outputs, and doubles every gradient.
+DOUBLING = """
+def run(*arguments, **keywords):
+    outputs = forward(*arguments, **keywords)
+    for output in outputs if isinstance(outputs, tuple) else [outputs]:
+        output.register_hook(lambda gradient: 2 * gradient)
+    return outputs
+"""
+
+
+@pytest.mark.parametrize(
+    ("contract", "name"),
+    [
+        ("rmsnorm", "tiny_rows"),
+        ("fused-add-rmsnorm", "strided_rows"),
+        ("cross-entropy", "masked_end"),
+        ("linear-cross-entropy", "usual_values"),
+        ("attention-prefill", "usual_values"),
+        ("moe", "transposed"),
+    ],
+)
+def test_a_training_script_fails_on_wrong_gradients_alone(contract, name):
+    problem, source = shipped(contract).training_problem, pytorch_source(contract)
+    (edge,) = (one for one in edge_cases_of(problem) if one.name == name)
+    result = {"case": edge.shapes[0] | {"dtype": "bf16"}, "seed": 0, "reason": "It differs."}
+    run(edge_script(problem, edge, REPORT, result, source))
+    faulty = source.replace("def run(", "def forward(") + DOUBLING
+    with pytest.raises(AssertionError, match="Wrong gradient"):
+        run(edge_script(problem, edge, REPORT, result, faulty))
 
 
 def test_a_script_leaves_the_kernels_own_names_alone():
