@@ -216,6 +216,8 @@ def search_answer(request: HttpRequest, chosen: Query | None = None) -> schema.S
                 tried.append(query)
                 if (found := answer(query))["bestEligible"]:
                     return found
+                if found["operation"] == usual["operation"] and _is_nearer(found, usual):
+                    usual["nearest"] = found["nearest"]
         return usual
 
     query = grammar.parse(text)
@@ -232,6 +234,14 @@ def search_answer(request: HttpRequest, chosen: Query | None = None) -> schema.S
                 return found
             query.hints.append(f"No kernel of {author.value} is known for this.")
     return filled_in(query)
+
+
+def _is_nearer(found: schema.Search, usual: schema.Search) -> bool:
+    """Say whether its nearest case differs from the question in fewer ways."""
+    new, old = found["nearest"], usual["nearest"]
+    if not (new and new["cases"]):
+        return False
+    return not old or len(new["cases"][0]["mismatches"]) < len(old["cases"][0]["mismatches"])
 
 
 def _is_answered_by_a_contract(found: schema.Search) -> bool:

@@ -250,6 +250,8 @@ def test_a_case_that_is_timed_only_in_a_graph_is_found_without_asking_for_that(
     load_contracts(contract.path.parent)
     assert search("rmsnorm hidden 5120")["cohort"]["mode"] == "graph"
     assert search("rmsnorm hidden 5120 mode:device")["bestEligible"] is None
+    nearest = search("rmsnorm hidden 5120 on A100")["nearest"]["cases"][0]
+    assert [one["field"] for one in nearest["mismatches"]] == ["gpu"]
     for text, shown in {"": "graph", " mode:device": "device"}.items():
         page = client.get("/search", {"q": f"rmsnorm hidden 4096{text}", "mode": "graph"}).text
         assert f"Times are in the <code>{shown}</code> mode" in page
