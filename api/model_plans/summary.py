@@ -41,7 +41,7 @@ def comparisons(plan: ModelPlan) -> Iterator[str]:
     if untimed := sum(bool(row["untimed"]) for row in rows):
         yield (
             f"In {plural(untimed, 'operation')} some kernels have no time yet, "
-            "so the best is only the best of the others."
+            "and one of those may be faster."
         )
     if total["floorNs"]:
         yield (
@@ -73,8 +73,8 @@ def _beside_pytorch(plan: ModelPlan) -> str:
         return f"With PyTorch's kernels {figures}"
     share = sum(row["share"] or 0 for row in detours)
     return (
-        f"PyTorch has only a detour, and no timed kernel, for {share:.0%} of the sum: "
-        f"{_roles(detours)}. With its kernels for the rest, {figures}"
+        f"With PyTorch's kernels {figures} That takes the best kernel where PyTorch has only a "
+        f"detour, which is {share:.0%} of the sum: {_roles(detours)}."
     )
 
 
@@ -89,7 +89,7 @@ def _beside_vllm(plan: ModelPlan) -> Iterator[str]:
         part = f", or {saving_ns / total['vllmNs']:.1%}" if total["vllmNs"] else ""
         yield f"Replacing those that a best kernel beats saves {format_duration(saving_ns)}{part}."
     if faster := _roles(filter(_is_vllm_passed_over, rows)):
-        yield f"vLLM's is faster than the best, but does not qualify, in: {faster}."
+        yield f"vLLM's kernel is faster but is not recommended for: {faster}."
 
 
 def _is_vllm_passed_over(row: PlannedOperation) -> bool:

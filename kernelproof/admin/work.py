@@ -50,7 +50,7 @@ class NewUpstreamForm(UpstreamForm):
 
 @admin.register(Subscription)
 class UpstreamAdmin(Admin):
-    list_display = ["name", "format", "location", "last_success_at", "next_sync_at", "last_error"]
+    list_display = ["name", "last_error", "format", "location", "last_success_at", "next_sync_at"]
     actions = ["sync_now"]
 
     def get_form(
