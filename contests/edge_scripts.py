@@ -17,6 +17,7 @@ from runner.edge_cases.listing import (
     is_ill_conditioned,
     row_axis,
     row_dimensions,
+    shapes_for,
     tolerance_of,
 )
 from runner.edge_cases.report import CHANGED_INPUT, EdgeReport, EdgeResult
@@ -130,11 +131,13 @@ class _Writer:
         self.copied: list[str] = []
 
     def body(self, device_kind: str) -> str:
-        values = {
-            **self._case,
-            **(self._edge.shapes[0] if self._edge.name in RESIZED else {}),
-            "device": device_kind,
-        }
+        values = {**self._case, "device": device_kind}
+        if self._edge.name in RESIZED and (axis := self._axis):
+
+            def was_drawn(shape: Json) -> bool:
+                return all(self._case[n] == shape[n] for n in shape.keys() - {axis, "dtype"})
+
+            values[axis] = shapes_for(self._problem, self._edge, was_drawn)[0][axis]
         values = {name: repr(value) for name, value in values.items() if name.isidentifier()}
         values["dtype"] = f"torch.{DTYPES[self._case['dtype']].torch_name}"
         lines = [f"{', '.join(values)} = {', '.join(values.values())}"]

@@ -13,7 +13,7 @@ def large_logits(logits):
     logits += 100
 
 
-def negative_logits(logits):
+def negative_logits(logits, *, scoring="softmax"):
     """Logits are about -200, so their exponentials vanish."""
     logits -= 200
 

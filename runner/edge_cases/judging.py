@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runner.backends.base import Backend
 from runner.candidate.loading import import_file
-from runner.edge_cases.listing import EdgeCase
+from runner.edge_cases.listing import EdgeCase, shapes_for
 from runner.edge_cases.remote_calls import RemoteCaller
 from runner.edge_cases.report import EdgeResult, Outcome, untried
 from runner.edge_cases.trials import Trial
@@ -72,7 +72,9 @@ class EdgeJudge:
             self._job.problem.benchmarks[0].args["dtype"],
             self._job.device["memoryBytes"],
         )
-        for shape in edge.shapes[:1] if edge.name in ON_ONE_SHAPE else edge.shapes:
+        takes = self._caller.takes
+        shapes = shapes_for(self._job.problem, edge, lambda one: takes(one | {"dtype": dtype}))
+        for shape in shapes[:1] if edge.name in ON_ONE_SHAPE else shapes:
             trial = Trial(
                 self._job.problem,
                 self._modules,

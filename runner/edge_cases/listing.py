@@ -5,7 +5,7 @@ This runs none of the contract's code and needs no PyTorch, so the service lists
 
 import ast
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -58,6 +58,8 @@ class EdgeCase:
     calls: int = 1
     # For an optional one of the contract's own: the cases in which a caller may meet it unawares.
     met_when: str | None = None
+    # The sizes and options that make it what it is, which all of its shapes have.
+    own_axes: Json = field(default_factory=dict)
 
 
 def edge_cases_of(problem: Problem) -> list[EdgeCase]:
@@ -92,6 +94,14 @@ def _for_training(problem: Problem, found: list[EdgeCase]) -> Iterator[EdgeCase]
         if shapes := [shape for shape in edge.shapes if not sets_option(problem, shape)]:
             facts = [edge.digest, is_ill_conditioned(problem, edge)]
             yield replace(edge, shapes=shapes, digest=content_digest(json.dumps(facts).encode()))
+
+
+def shapes_for(problem: Problem, edge: EdgeCase, takes: Callable[[Json], bool]) -> list[Json]:
+    """A kernel that takes none of its shapes, as one for decode alone, gets a test's sizes."""
+    if any(map(takes, edge.shapes)):
+        return edge.shapes
+    others = (test.args | edge.own_axes for test in problem.tests)
+    return [*filter(takes, others)][-1:] or edge.shapes
 
 
 def is_ill_conditioned(problem: Problem, edge: EdgeCase) -> bool:
@@ -148,7 +158,8 @@ def _own(own: Definitions, name: str, shapes: list[Json], optional: Json) -> Edg
     code = own.source_of([name, CHECK_CALLS], with_docstrings=False)
     resized = [shape | sizes for shape in shapes]
     about = " ".join(about.split())
-    return _edge_case(name, about, name not in optional, resized, calls, optional.get(name), code)
+    edge = _edge_case(name, about, name not in optional, resized, calls, optional.get(name), code)
+    return replace(edge, own_axes=sizes)
 
 
 def _edge_case(

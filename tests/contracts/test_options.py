@@ -97,6 +97,17 @@ def test_a_kernel_gets_only_the_options_that_it_declares(shift, command):
     assert ("options that it does not take: limit" in text, "refused" in text) == (True, False)
 
 
+@pytest.mark.slow
+def test_an_adapter_for_one_option_alone_is_tried_with_that_option(shift, command):
+    manifest = MANIFEST.replace("cpu: true}", "cpu: true, supports: bias == 'learned'}")
+    as_if_contiguous = "    x = x.as_strided(x.shape, (x.shape[1], 1))\n    y = "
+    faulty = WHOLE.replace("    y = ", as_if_contiguous)
+    write(shift, {"contract.yml": manifest, "adapters/whole.py": faulty})
+    report = command("bench", shift, "--device", "cpu", "--edge-cases-only")
+    outcomes = {one["name"]: one["outcome"] for one in report["edgeCases"]}
+    assert (outcomes["usual_values"], outcomes["strided_rows"]) == ("right", "wrong")
+
+
 def test_a_script_passes_conditional_inputs_by_keyword(shift):
     problem = read_folder(shift).problem
     edge = edge_cases_of(problem)[0]
