@@ -5,7 +5,8 @@ from datetime import datetime
 from itertools import groupby
 
 from authoring.edge_report import edge_rows, mark_failed_edge_cases
-from contests.contract import BASELINE_LIBRARY, case_text
+from contests.case_text import case_text
+from contests.contract import BASELINE_LIBRARY
 from contests.runners import Control
 from contests.sweep import Contest
 from evidence.ranking.policy import FAILED_EARLIER, RankEntry, rank_cohort

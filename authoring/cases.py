@@ -5,7 +5,8 @@ from pathlib import Path
 
 from authoring.problem_copy import fetch_problem
 from contests import bench
-from contests.contract import SLUG_PREFIX, case_text, read_case
+from contests.case_text import case_text, read_case
+from contests.contract import SLUG_PREFIX
 from contests.folders import is_contract_folder, read_folder, shipped_folder, shipped_names
 from contests.limits import usual_cases
 from kernelproof.client.api import Api

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from contests.contract import case_text, lacked_options
+from contests.case_text import case_text
 from runner.edge_cases.report import FAILURES, SEVERITY, EdgeReport, failure_reason
+from runner.options import lacked_options
 from runner.result import pass_of
 from runner.spec import Json
 

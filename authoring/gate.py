@@ -16,7 +16,7 @@ from authoring.checking import edge_rows_of, problem_of
 from authoring.edge_report import failure_among
 from authoring.reports import failure_message
 from contests.bench import Entrant
-from contests.contract import read_case
+from contests.case_text import read_case
 from contests.folders import is_contract_folder, read_folder, shipped_libraries
 from evidence.measuring.measure_jobs import local_device, make_runner
 from kernelproof.client.api import Api

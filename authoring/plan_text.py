@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from api.model_plans.schema import KernelTime, PlannedOperation
-from contests.contract import case_text
+from contests.case_text import case_text
 from evidence.units import format_duration
 
 ESTIMATE_SIGN, DETOUR_SIGN = "≈", "*"

@@ -8,7 +8,8 @@ from authoring.bench_report import ranked, result_row
 from authoring.edge_report import edge_rows, mark_failed_edge_cases
 from authoring.tables import aligned
 from contests.bench import Entrant, try_edge_cases
-from contests.contract import BASELINE_LIBRARY, case_text
+from contests.case_text import case_text
+from contests.contract import BASELINE_LIBRARY
 from contests.runners import Runners
 from evidence.ranking.policy import NOISY, is_too_noisy
 from evidence.units import format_duration, plural

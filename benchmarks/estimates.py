@@ -14,7 +14,7 @@ import tempfile
 from collections import defaultdict
 
 from benchmarks.importing import answer_of
-from contests.contract import case_text
+from contests.case_text import case_text
 from evidence.units import format_duration
 from runner.spec import Json
 

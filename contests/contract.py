@@ -5,11 +5,10 @@ has an order is a list, since PostgreSQL sorts keys.
 """
 
 import math
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from msgspec import Struct, structs
 
@@ -19,7 +18,7 @@ from runner.dtypes import CASE_DTYPES, dtype_named, element_bytes
 from runner.edge_cases.listing import INT32_ELEMENTS
 from runner.errors import InputError
 from runner.expressions import evaluate
-from runner.spec import Json, Mode, Pass
+from runner.spec import Json, Mode, Pass, work_of
 
 # The library that every gain is measured against.
 BASELINE_LIBRARY = "pytorch"
@@ -363,6 +362,11 @@ class Contract(Part, frozen=True):
         checked = {tuple(case.values()): case for case in map(self.case, given)}
         return [*checked.values()] or [*map(self.complete, self.default_cases)]
 
+    def modes_for(self, case: Json, modes: Sequence[Mode]) -> list[Mode]:
+        """Return these modes, less those that the contract spares one of its own cases."""
+        listed = next((own for one, own in self.case_modes if one == case), modes)
+        return [mode for mode in modes if mode in listed]
+
     def complete(self, case: Json) -> Json:
         """Return a stored case with every axis, in the contract's order, and then its dtype."""
         values = {axis.name: case.get(axis.name, axis.default) for axis in self.axes}
@@ -405,7 +409,7 @@ class Contract(Part, frozen=True):
 
     def moved_bytes(self, case: Json) -> int:
         """Return how many bytes one call reads and writes."""
-        return self._evaluate(self.bytes, case)
+        return work_of(self.bytes, case)
 
     def held_bytes(self, case: Json) -> int:
         """Return the size of a call's tensors. It need not read all, as with idle experts."""
@@ -421,45 +425,10 @@ class Contract(Part, frozen=True):
         )
 
     def flop_count(self, case: Json) -> int:
-        return self._evaluate(self.flops, case)
-
-    def _evaluate(self, formula: str, case: Json) -> int:
-        return evaluate(formula, case | {"element_bytes": element_bytes(case["dtype"])})
+        return work_of(self.flops, case)
 
     def means_the_same_as(self, family: str, slug: str) -> bool:
         """Say whether an imported operation is of its families, and has one of its names."""
         matched = [name for name in self.names or ["*"] if fnmatchcase(slug, name.lstrip("!"))]
         is_named = bool(matched) and not any(name.startswith("!") for name in matched)
         return is_named and family in self.families and not slug.startswith(SLUG_PREFIX)
-
-
-def read_case(text: str) -> Json:
-    """Read a case as it is typed, such as `tokens=8,dtype=bf16`, without checking its names."""
-    given: Json = {}
-    for part in text.split(","):
-        name, _, value = (word.strip() for word in part.partition("="))
-        if not value or name in given:
-            raise InputError(f"Write a case as NAME=VALUE,… with each name once, not {text!r}.")
-        given[name] = int(value) if value.isdecimal() and len(value) < 16 else value
-    return given
-
-
-def case_text(case: Json, unsaid: Json | None = None) -> str:
-    """Write a case as `read_case` reads it, less the axes that have their values in `unsaid`."""
-    said = (pair for pair in case.items() if pair not in (unsaid or {}).items())
-    return ",".join(f"{name}={value}" for name, value in said)
-
-
-def lacked_options(result: Mapping[str, Any], options: Json) -> list[str]:
-    """Return the options for whose lack a kernel was not given an edge case. That is no limit.
-
-    Its reason then quotes the kernel's condition, which holds each of them at its default.
-    """
-    if result["outcome"] != "refused" or not (case := result["case"]):
-        return []
-    clauses = re.split(" where | and ", (result["reason"] or "").removesuffix("."))
-    return [
-        name
-        for name, usual in options.items()
-        if case.get(name, usual) != usual and f"{name} == {usual!r}" in clauses
-    ]

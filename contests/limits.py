@@ -1,9 +1,8 @@
 """Limits the size of the cases that a server's workers, or a CPU, are asked to measure."""
 
 from contests.contract import Contract
-from runner.expressions import evaluate
 from runner.options import sets_option
-from runner.spec import ELEMENT_BYTES, Json, Problem
+from runner.spec import Json, Problem, work_of
 
 # For one call. A worker also holds copies of the inputs, and a reference in float32.
 MAX_CASE_BYTES = 8 << 30
@@ -32,9 +31,8 @@ def usual_cases(problem: Problem, device_kind: str) -> list[Json]:
 
     def size(case: Json) -> float:
         """Return it as a share of the limit."""
-        axes = case | {"element_bytes": ELEMENT_BYTES[case["dtype"]]}
-        size_bytes = evaluate((problem.definition or {})["bytes"], axes)
-        return max(size_bytes / MAX_CPU_BYTES, evaluate(problem.flops or "0", axes) / MAX_CPU_FLOPS)
+        size_bytes = work_of((problem.definition or {})["bytes"], case)
+        return max(size_bytes / MAX_CPU_BYTES, work_of(problem.flops or "0", case) / MAX_CPU_FLOPS)
 
     plain = [case for case in cases if not sets_option(problem, case)]
     tests = [test.args for test in problem.tests if not sets_option(problem, test.args)]

@@ -64,13 +64,8 @@ class Contest:
     job: TimingJob | None = None
 
     def modes_of(self, case: Json, modes: Sequence[Mode]) -> list[Mode]:
-        listed = (
-            own
-            for one, own in self.folder.contract.in_pass(self.plan.problem.pass_name).case_modes
-            if self.is_default and one == case
-        )
-        wanted = next(listed, modes)
-        return [mode for mode in modes if mode in wanted]
+        contract = self.folder.contract.in_pass(self.plan.problem.pass_name)
+        return contract.modes_for(case, modes) if self.is_default else [*modes]
 
 
 @dataclass(frozen=True)

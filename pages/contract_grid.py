@@ -6,7 +6,7 @@ from itertools import groupby
 
 from api.common.schema import FailedRun
 from api.contracts.schema import CaseSweep, ContractDossier, GridCell, GridKernel, MeasuredCase
-from contests.contract import case_text
+from contests.case_text import case_text
 from evidence.recommending import UNPROVEN
 from pages.charts.plots import rivals_plot
 from pages.edge_cases import is_failure, limits_of, matrix_of

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import TypedDict
 
-from contests.contract import case_text
+from contests.case_text import case_text
 from contests.facts import library_facts
 from evidence.doubts.floor import Traffic, bandwidth_floor
 from evidence.ranking.head_to_head import Placing

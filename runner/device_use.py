@@ -13,9 +13,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from runner.expressions import evaluate
 from runner.result import Device
-from runner.spec import ELEMENT_BYTES, Problem
+from runner.spec import Problem, work_of
 from runner.zygote_handle import RunnerError
 
 # A kernel's shared block, its workspace and its part of the judge's, over the bytes of a call.
@@ -44,7 +43,7 @@ def bytes_for_each_kernel(problem: Problem) -> int:
     """Estimate the GPU memory that one kernel takes in a job on a contract's largest case."""
     formula = (problem.definition or {})["bytes"] if problem.format == "contract" else ""
     cases = (case.args for case in problem.benchmarks if formula)
-    sizes = (evaluate(formula, c | {"element_bytes": ELEMENT_BYTES[c["dtype"]]}) for c in cases)
+    sizes = (work_of(formula, case) for case in cases)
     return MEMORY_FACTOR[problem.pass_name] * max(sizes, default=1 << 30) + PROCESSES_BYTES
 
 

@@ -3,8 +3,11 @@
 A kernel that was written for the plain signature must not fail for ignoring one.
 """
 
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from runner.edge_cases.definitions import Definitions
 from runner.expressions import evaluate
@@ -48,6 +51,21 @@ def within_options(rival: Rival, problem: Problem) -> Rival:
         return rival.supports(case) and bool(evaluate(condition, case))
 
     return replace(rival, supports=supports, condition=condition)
+
+
+def lacked_options(result: Mapping[str, Any], options: Json) -> list[str]:
+    """Return the options for whose lack a kernel was not given an edge case. That is no limit.
+
+    Its reason then quotes the kernel's condition, which holds each of them at its default.
+    """
+    if result["outcome"] != "refused" or not (case := result["case"]):
+        return []
+    clauses = re.split(" where | and ", (result["reason"] or "").removesuffix("."))
+    return [
+        name
+        for name, usual in options.items()
+        if case.get(name, usual) != usual and f"{name} == {usual!r}" in clauses
+    ]
 
 
 def absent_inputs(definition: Json, case: Json) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any, Literal, TypeVar
 
 from runner.dtypes import CASE_DTYPES, element_bytes
+from runner.expressions import evaluate
 
 Item = TypeVar("Item")
 Json = dict[str, Any]
@@ -219,3 +220,8 @@ class Limits:
     output_bytes: int = 16 << 20
     processes: int = 1024
     job_s: float = 1800
+
+
+def work_of(formula: str, case: Json) -> int:
+    """Return a contract's `bytes` or `flops` for one call."""
+    return evaluate(formula, case | {"element_bytes": element_bytes(case["dtype"])})

@@ -18,7 +18,7 @@ from api.problem_files.dossier import served_problem
 from catalog.contracts import StoredContract, stored_contract
 from catalog.identity import is_slug
 from catalog.models import Hardware, Implementation, read_blobs
-from contests.contract import read_case
+from contests.case_text import read_case
 from contests.facts import library_facts, signature_of
 from contests.files.text import as_text
 from contests.limits import MAX_CASE_BYTES, MAX_CASE_FLOPS

@@ -14,7 +14,7 @@ from api.http.errors import not_found
 from api.reported import schema
 from catalog.contracts import StoredContract, stored_contracts
 from catalog.hardware import card_key
-from contests.contract import case_text
+from contests.case_text import case_text
 from evidence.models import ReportedTable
 from evidence.reported.agreement import COMPARED_MODE, Pair, pairs
 from evidence.reported.lookup import SOURCE_SLUG, ReportedTime, ReportedTimes, missing_extra

@@ -4,7 +4,7 @@ from urllib.parse import urlencode
 
 from api.search import schema
 from catalog.hardware import card_key
-from contests.contract import case_text
+from contests.case_text import case_text
 from contests.folders import shipped_names
 from contests.limits import why_too_large
 from evidence.measuring.measure_jobs import known_cards

@@ -171,8 +171,8 @@ def _by_modes(
     is_default = device_kind != "cpu" and not (payload["cases"] or payload["modes"])
     groups = defaultdict(list)
     for case in cases:
-        listed = next((own for one, own in contract.case_modes if is_default and one == case), [])
-        groups[tuple(mode for mode in modes if mode in listed) or tuple(modes)].append(case)
+        own = contract.modes_for(case, modes) if is_default else modes
+        groups[tuple(own or modes)].append(case)
     return groups
 
 

@@ -13,12 +13,13 @@ from django.db.models import QuerySet
 from catalog.contracts import StoredContract, contract_of
 from catalog.db.batches import batches
 from catalog.models import Operation
-from contests.contract import ListedEdgeCase, lacked_options
+from contests.contract import ListedEdgeCase
 from evidence.models import Cohort, EdgeReportFile, Run
 from evidence.ranking.policy import EdgeVerdict
 from evidence.ranking.releases import Release, release_of
 from runner.edge_cases.listing import USUAL
 from runner.edge_cases.report import FAILURES, SEVERITY, EdgeResult, failure_reason
+from runner.options import lacked_options
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,7 @@ from catalog.hardware import card_key
 from contests.contract import Adapter, Contract
 from evidence.doubts.floor import Floor, Traffic, bandwidth_floor, below_floor, impossible_time
 from evidence.models import ReportedTable
-from runner.dtypes import element_bytes
-from runner.expressions import evaluate
-from runner.spec import Json
+from runner.spec import Json, work_of
 
 SOURCE_SLUG = "aiconfigurator"
 PLAIN_FORMAT = "bfloat16"
@@ -102,7 +100,7 @@ class ReportedTime:
 
 @lru_cache(maxsize=4096)
 def _floor(bytes_formula: str, gpu: str, /, **case: Any) -> Floor | None:
-    moved_bytes = evaluate(bytes_formula, case | {"element_bytes": element_bytes(case["dtype"])})
+    moved_bytes = work_of(bytes_formula, case)
     # A formula does not tell reads from writes. Half of each leaves the most to the cache.
     return bandwidth_floor([Traffic(moved_bytes / 2, moved_bytes / 2)], gpu)
 

@@ -10,7 +10,7 @@ from django.utils.text import Truncator
 
 from catalog.hardware import common_name
 from catalog.identity import slug_of
-from contests import contract
+from contests.case_text import case_text
 from contests.folders import shipped_names
 from evidence.units import (
     format_duration,
@@ -32,7 +32,7 @@ register.simple_tag(shell_command, name="command")
 register.filter("duration", format_duration)
 register.filter("held", format_memory)
 register.filter("case_label", case_label)
-register.filter("case_flag", contract.case_text)
+register.filter("case_flag", case_text)
 register.filter("counted", plural)
 register.filter("by_outcome", by_outcome)
 register.filter("in_unit", format_value)

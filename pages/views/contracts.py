@@ -18,7 +18,7 @@ from api.http.readers import reader_of
 from api.models import Account, Scope
 from api.submissions.workers import may_cancel
 from catalog.contracts import StoredContract
-from contests.contract import case_text, lacked_options
+from contests.case_text import case_text
 from contests.limits import MAX_CASE_BYTES, MAX_CASE_FLOPS
 from evidence.measuring.measure_jobs import benches_of
 from pages.choices import setting_of
@@ -30,6 +30,7 @@ from pages.rendering import Context, page, takes_a_form
 from pages.reported_times import reported_of
 from pages.views.submitting import form_page, is_under_way
 from runner.edge_cases.report import EdgeReport
+from runner.options import lacked_options
 from runner.spec import PASSES, Json
 
 MAX_LISTED_JOBS = 20

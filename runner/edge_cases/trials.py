@@ -25,7 +25,7 @@ from runner.expressions import evaluate
 from runner.formats.contract import TORCH_DTYPES, call_by_name, dtype_of, outside_tolerance
 from runner.options import absent_inputs
 from runner.result import Verdict
-from runner.spec import EDGE_CASES_FILE, ELEMENT_BYTES, Json, Problem
+from runner.spec import EDGE_CASES_FILE, ELEMENT_BYTES, Json, Problem, work_of
 
 # A batch this large takes other paths through a kernel than a few rows do.
 MANY_ROWS = 1031
@@ -194,14 +194,14 @@ class Trial:
     def _many_rows(self) -> int:
         if not self._axis:
             return 0
-        one_row = self.case | {self._axis: 1, "element_bytes": ELEMENT_BYTES[self.case["dtype"]]}
+        one_row = self.case | {self._axis: 1}
         two_rows, kind = one_row | {self._axis: 2}, self._device.type
         limits = (
             (self._definition["bytes"], MAX_BATCH_BYTES[kind]),
             (self._problem.flops or "0", MAX_BATCH_FLOPS[kind]),
         )
         fitting = (
-            int(limit // max(1, evaluate(formula, two_rows) - evaluate(formula, one_row)))
+            int(limit // max(1, work_of(formula, two_rows) - work_of(formula, one_row)))
             for formula, limit in limits
         )
         return max(2, min(MANY_ROWS, *fitting))

@@ -9,11 +9,10 @@ from typing import Any
 import torch
 
 from runner.dtypes import CASE_DTYPES, DTYPES
-from runner.expressions import evaluate
 from runner.formats.base import Oracle
 from runner.formats.quick_check import QuickCheck
 from runner.options import absent_inputs, conditional_inputs, own_dtype
-from runner.spec import ELEMENT_BYTES, Case, Entry, Json, Problem
+from runner.spec import Case, Entry, Json, Problem, work_of
 
 TORCH_DTYPES = {name: getattr(torch, DTYPES[name].torch_name) for name in CASE_DTYPES}
 # Among what `setup` is offered, this tells a candidate the names of the conditional inputs.
@@ -92,8 +91,7 @@ class ContractOracle(Oracle):
         return {n for n, spec in enumerate(self._tensor_specs) if spec.get("overwritten")}
 
     def stated_bytes(self, case: Case) -> int | None:
-        axes = case.args | {"element_bytes": ELEMENT_BYTES[case.args["dtype"]]}
-        return evaluate(self._definition["bytes"], axes)
+        return work_of(self._definition["bytes"], case.args)
 
     def allowed_error(self, case: Case) -> float | None:
         """A contract's tolerance sets the precision, so whatever passes has the full one."""

@@ -11,7 +11,8 @@ from django.core.management.base import CommandParser
 from authoring import bench_remote, bench_report
 from authoring.edge_report import edge_lines, failure_among
 from contests.bench import Entrant, modes_on
-from contests.contract import BASELINE_LIBRARY, NAME_PATTERN, read_case
+from contests.case_text import read_case
+from contests.contract import BASELINE_LIBRARY, NAME_PATTERN
 from contests.files.documents import read_bytes
 from contests.folders import ContractFolder, find_folders, shipped_folder, shipped_names
 from contests.runners import Control
