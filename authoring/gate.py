@@ -1,4 +1,8 @@
-"""Measures a kernel in turns with an earlier one, and decides whether it became slower."""
+"""Measures a kernel in turns with an earlier one, and decides whether it became slower.
+
+A case's change is the geometric mean of the ratios in pairs of processes, with Student's 95%
+interval. A job gives three pairs, and the pairs of repeated jobs are pooled.
+"""
 
 import json
 import math

@@ -1,4 +1,8 @@
-"""Queues jobs, wakes workers for them, and takes back those whose worker died."""
+"""Queues jobs, wakes workers for them, and takes back those whose worker died.
+
+A Celery message carries only a job's id, and may be lost or repeated. So several times in each
+lease, a worker renews its own, requeues those that ran out, and repeats the messages.
+"""
 
 import logging
 from typing import Any

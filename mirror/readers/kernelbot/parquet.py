@@ -1,4 +1,8 @@
-"""Streams the rows of a parquet file."""
+"""Streams the rows of a parquet file.
+
+Code that pandas wrote as a category cannot be streamed, and takes about five times its size in
+memory.
+"""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path

@@ -1,4 +1,9 @@
-"""Reads the export's runs. They all count as reported, whatever the export says of them."""
+"""Reads the export's runs. They all count as reported, whatever the export says of them.
+
+A run on another operation's workload ranks under the workload's operation, with a caveat. Scores in
+seconds and latencies in nanoseconds each keep their unit. An `unknown` architecture comes from the
+GPU's name.
+"""
 
 from collections.abc import Iterator
 
