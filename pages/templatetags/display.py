@@ -60,8 +60,8 @@ def peak_memory(size_bytes: int | None) -> str:
     return "–" if size_bytes is None else format_peak_memory(size_bytes)
 
 
-@register.filter
-def case_text(case: Json, input_dtypes: list[str] | None = None) -> str:
+@register.filter("case_text")
+def case_words(case: Json, input_dtypes: list[str] | None = None) -> str:
     return " · ".join(
         dtypes_label(value, input_dtypes or []) if name == "dtype" else f"{name}={value}"
         for name, value in case.items()
