@@ -1,6 +1,7 @@
 """Writes a script that shows one edge case's fault, with only the kernel's library and PyTorch."""
 
 import ast
+import re
 import textwrap
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from runner.edge_cases.listing import (
     COMMON,
     REPEATED_CALLS,
     EdgeCase,
+    can_repeat_rows,
     has_many_right_answers,
     is_ill_conditioned,
     row_axis,
@@ -34,6 +36,7 @@ from runner.spec import (
 LAYOUTS = Definitions((Path(runner.edge_cases.__file__).parent / "layouts.py").read_bytes())
 
 # These draw the usual rows, and then repeat or drop them.
+OVER_2_31 = "over_2_31_elements"
 RESIZED = ("no_rows", "repeatable_bits", "batch_invariant")
 
 COMPARE = """\
@@ -72,6 +75,9 @@ def with_rows(count):
         repeated = torch.cat([given[name]] * (count // given[name].shape[dim] + 1), dim)
         changed[name] = repeated.narrow(dim, 0, count).contiguous()
     return changed"""
+CALL_WITH_MANY_ROWS = """\
+def call_with_many_rows(start={start}):
+    return [output[start : start + {axis}].clone() for output in call(with_rows({count}))]"""
 
 
 def edge_script(
@@ -127,12 +133,15 @@ class _Writer:
         self._has_one_output = len(self._outputs) == 1
         self._reference = Definitions(problem.files[REFERENCE_FILE])
         self._own = Definitions(problem.files.get(EDGE_CASES_FILE, b""))
+        # A call of over 2³¹ elements repeats a small one's rows, whose reference fits in memory.
+        self._is_repeated = edge.name == OVER_2_31 and can_repeat_rows(problem, self._case)
+        self._tested = "call_with_many_rows()" if self._is_repeated else "call(given)"
         # The statements of those files that the script needs.
         self.copied: list[str] = []
 
     def body(self, device_kind: str) -> str:
         values = {**self._case, "device": device_kind}
-        if self._edge.name in RESIZED and (axis := self._axis):
+        if (self._edge.name in RESIZED or self._is_repeated) and (axis := self._axis):
 
             def was_drawn(shape: Json) -> bool:
                 return all(self._case[n] == shape[n] for n in shape.keys() - {axis, "dtype"})
@@ -151,9 +160,14 @@ class _Writer:
             sign = "|=" if position or shared else "="
             lines.append(f"given {sign} {self._call(self._reference, name, **axes)}")
         lines += map(self._draw_gradient, self._grad_outputs)
-        return "\n".join(
-            [*lines, *self._changes(), "", "", self._caller(), "", "", *self._checks()]
-        )
+        parts = ["\n".join([*lines, *self._changes()]), self._caller()]
+        if self._is_repeated:
+            count, rows = self._case[self._axis], int(values[self._axis])
+            wrong = re.search(r"From row ([\d,]+):", self._reason)
+            start = int(wrong[1].replace(",", "")) if wrong else count - rows
+            parts.append(WITH_ROWS.format(dimensions=row_dimensions(self._inputs, self._axis)))
+            parts.append(CALL_WITH_MANY_ROWS.format(start=start, axis=self._axis, count=count))
+        return "\n\n\n".join([*parts, "\n".join(self._checks())])
 
     def _draw_gradient(self, name: str) -> str:
         spec = self._inputs[name]
@@ -246,7 +260,7 @@ class _Writer:
             outputs = f"[{output} for _ in range({self._edge.calls})]"
             fault = self._call(self._own, CHECK_CALLS, outputs=outputs)
         elif has_many_right_answers(self._problem):
-            output = "call(given)" + "[0]" * self._has_one_output
+            output = self._tested + "[0]" * self._has_one_output
             fault = self._call(self._reference, "check", output=output)
         else:
             return self._comparison()
@@ -259,11 +273,11 @@ class _Writer:
             **tolerance_of(self._problem, self._case["dtype"]),
         )
         if not self._gradients:
-            return [f"expected = {self._expected()}", compare(outputs="call(given)")]
+            return [f"expected = {self._expected()}", compare(outputs=self._tested)]
         count, last = len(self._outputs), [*self._definition["outputs"]][-1]
         tolerance = tolerance_of(self._problem, self._case["dtype"], last)
         return [
-            f"right, found = {self._expected()}, call(given)",
+            f"right, found = {self._expected()}, {self._tested}",
             f"expected, expected_grads, grads = right[:{count}], right[{count}:], found[{count}:]",
             compare(outputs=f"found[:{count}]"),
             FINITE_GRADIENTS

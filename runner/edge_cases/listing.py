@@ -10,7 +10,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner.edge_cases.definitions import Definitions, plain_value
-from runner.options import options_of, sets_option
+from runner.expressions import evaluate
+from runner.options import absent_inputs, options_of, sets_option
 from runner.spec import (
     EDGE_CASES_FILE,
     ILL_CONDITIONED,
@@ -120,6 +121,28 @@ def row_dimensions(inputs: Json, axis: str | None) -> dict[str, int]:
     """Return where each input that has the rows' axis has it. Block scales have it last."""
     shapes = {name: spec.get("shape") or [] for name, spec in inputs.items()}
     return {name: shape.index(axis) for name, shape in shapes.items() if axis in shape}
+
+
+def growing_with_rows(problem: Problem, case: Json) -> list[tuple[str, Json]]:
+    """Return the inputs and outputs that are larger in a call of more rows."""
+    definition, axis = problem.definition or {}, row_axis(problem) or ""
+    specs = [*definition["inputs"].items(), *definition["outputs"].items()]
+    absent, doubled = absent_inputs(definition, case), case | {axis: 2 * case[axis]}
+    return [
+        (name, spec)
+        for name, spec in specs
+        if name not in absent and shape_of(spec, doubled) != shape_of(spec, case)
+    ]
+
+
+def can_repeat_rows(problem: Problem, case: Json) -> bool:
+    """Say whether a large call can be made by repeating each tensor of a small one."""
+    specs, axis = growing_with_rows(problem, case), row_axis(problem)
+    return not any(spec.get("static") or spec["shape"][0] != axis for _, spec in specs)
+
+
+def shape_of(spec: Json, case: Json) -> list[int]:
+    return [evaluate(str(size), case) for size in spec.get("shape", [])]
 
 
 def tolerance_of(problem: Problem, dtype: str, output: str = "") -> dict[str, float]:

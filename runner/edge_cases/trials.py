@@ -16,12 +16,14 @@ from runner.edge_cases.listing import (
     INT32_ELEMENTS,
     REPEATED_CALLS,
     EdgeCase,
+    can_repeat_rows,
+    growing_with_rows,
     is_ill_conditioned,
     row_axis,
     row_dimensions,
+    shape_of,
     tolerance_of,
 )
-from runner.expressions import evaluate
 from runner.formats.contract import TORCH_DTYPES, call_by_name, dtype_of, outside_tolerance
 from runner.options import absent_inputs
 from runner.result import Verdict
@@ -137,17 +139,16 @@ class Trial:
     def _over_2_31_elements(self) -> None:
         """The rows of a small draw are repeated, so that its reference serves for all of them."""
         small, rows = self.case, self.case[self._axis]
-        doubled = small | {self._axis: 2 * rows}
         specs = [*self._definition["inputs"].items(), *self._definition["outputs"].items()]
         specs = [one for one in specs if one[0] not in absent_inputs(self._definition, small)]
-        growing = [(n, spec) for n, spec in specs if _size(spec, doubled) > _size(spec, small)]
+        growing = growing_with_rows(self._problem, small)
         limit = getattr(self._own, "INT32_ELEMENTS", INT32_ELEMENTS)
         # One more repeat lies wholly beyond the limit.
         repeats = limit // max(_size(spec, small) for _, spec in growing) + 2
         self.case = large = small | {self._axis: rows * repeats}
         if limit == INT32_ELEMENTS:
             self._require_memory(sum(_size(spec, large) for _, spec in specs))
-        if any(spec.get("static") or spec["shape"][0] != self._axis for _, spec in growing):
+        if not can_repeat_rows(self._problem, small):
             self._call_and_compare(large, self._draw(large))
             return
         self._passed = inputs = self._draw(small)
@@ -251,7 +252,7 @@ class Trial:
             )
         for (name, spec), got in zip(specs.items(), outputs, strict=True):
             dtype = dtype_of(spec, case)
-            if (got.dtype, list(got.shape)) != (dtype, shape := _shape(spec, case)):
+            if (got.dtype, list(got.shape)) != (dtype, shape := shape_of(spec, case)):
                 reason = f"{name} is {got.dtype} {list(got.shape)}, and not {dtype} {shape}."
                 raise Verdict("incorrect_shape", reason)
 
@@ -302,12 +303,8 @@ def _kind(value: Any) -> str:
     return "a scalar"
 
 
-def _shape(spec: Json, case: Json) -> list[int]:
-    return [evaluate(str(size), case) for size in spec.get("shape", [])]
-
-
 def _size(spec: Json, case: Json) -> int:
-    return math.prod(_shape(spec, case))
+    return math.prod(shape_of(spec, case))
 
 
 def _alone(outputs: Sequence[torch.Tensor]) -> Any:
