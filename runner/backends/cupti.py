@@ -27,6 +27,8 @@ REGISTERS_OFFSET, TRANSFER_STREAM_OFFSET, KERNEL_STREAM_OFFSET = 6, 40, 48
 SHAPE_OFFSET = 52
 FLUSH_FORCED = 1
 BUFFER_BYTES = 1 << 18
+# Longer than any job.
+FLUSH_PERIOD_MS = 24 * 3600 * 1000
 
 BufferRequested = ctypes.CFUNCTYPE(None, POINTER(c_void_p), POINTER(c_size_t), POINTER(c_size_t))
 BufferCompleted = ctypes.CFUNCTYPE(None, c_void_p, c_uint32, c_void_p, c_size_t, c_size_t)
@@ -42,6 +44,9 @@ class ActivityRecorder:
         # CUPTI keeps only the pointers.
         self._callbacks = BufferRequested(self._lend_buffer), BufferCompleted(self._read_buffer)
         self._call("cuptiActivityRegisterCallbacks", *self._callbacks)
+        # CUPTI's own thread would hand over a full buffer while it holds a lock, and wait for the
+        # GIL. A launch that holds the GIL then waits for that lock. So only `drain` takes buffers.
+        self._library.cuptiActivityFlushPeriod(c_uint32(FLUSH_PERIOD_MS))
 
     def enable(self) -> None:
         for kind in KINDS:
