@@ -89,7 +89,7 @@ adapters:
     title: FlashInfer fused_topk_deepseek
     calls: flashinfer.fused_moe.fused_routing_dsv3.fused_topk_deepseek
     supports: >-
-      1 < groups and groups <= 8 and top_k <= min(8, groups * top_groups)
+      scoring == 'sigmoid' and 1 < groups and groups <= 8 and top_k <= min(8, groups * top_groups)
       and experts <= 32 * groups and experts * top_groups <= 128 * groups
   flaggems:
     library: flaggems
