@@ -310,6 +310,6 @@ class _Writer:
         return [
             *lines,
             "first = [output.clone() for output in call(given)]",
-            f"for _ in range({10 * REPEATED_CALLS}):",
+            f"for _ in range({REPEATED_CALLS['cuda']}):",
             f"    {same.format('given')}",
         ]

@@ -24,7 +24,8 @@ from runner.spec import (
 # In `edge_cases.py`, this judges the outputs of all of an edge case's calls together.
 CHECK_CALLS = "check_calls"
 MAX_EDGE_CASES, MAX_CALLS = 60, 1000
-REPEATED_CALLS = 4
+# A race on a GPU may change one element in a dozen calls.
+REPEATED_CALLS = {"cuda": 40, "cpu": 4}
 # Raise this when a common edge case, or the way that any is judged, changes.
 JUDGING_VERSION = 1
 # Beyond this many elements, an offset overflows a 32-bit integer.

@@ -121,10 +121,11 @@ class Trial:
     def _repeatable_bits(self) -> None:
         usual = self.case, self._draw(self.case)
         batch = self._with_rows(usual[1], self._many_rows())
-        first, *later = self._call(
-            *(batch if self._caller.takes(batch[0]) else usual), REPEATED_CALLS
-        )
-        for outputs in later:
+        case, inputs = batch if self._caller.takes(batch[0]) else usual
+        (first,) = self._call(case, inputs)
+        for _ in range(REPEATED_CALLS[self._device.type] - 1):
+            outputs = self._caller.call(inputs)
+            self._require_signature(case, outputs)
             self._require_same_bits(outputs, first, "From one call to the next")
 
     def _batch_invariant(self) -> None:
