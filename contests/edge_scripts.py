@@ -7,6 +7,15 @@ from functools import partial
 from pathlib import Path
 
 import runner.edge_cases
+from contests.edge_script_templates import (
+    CALL_WITH_MANY_ROWS,
+    COMPARE,
+    COMPARE_GRADIENTS,
+    FINITE_GRADIENTS,
+    UNCHANGED,
+    WITH_GRADIENTS,
+    WITH_ROWS,
+)
 from runner.dtypes import DTYPES
 from runner.edge_cases.definitions import Definitions
 from runner.edge_cases.listing import (
@@ -38,46 +47,6 @@ LAYOUTS = Definitions((Path(runner.edge_cases.__file__).parent / "layouts.py").r
 # These draw the usual rows, and then repeat or drop them.
 OVER_2_31 = "over_2_31_elements"
 RESIZED = ("no_rows", "repeatable_bits", "batch_invariant")
-
-COMPARE = """\
-for got, want, wanted_dtype in zip({outputs}, expected, [{dtypes}], strict=True):
-    assert (got.dtype, got.shape) == (wanted_dtype, want.shape)
-    want = want.to(wanted_dtype).float()
-    row_rms = want.square().mean(-1, keepdim=True).sqrt()
-    wrong = ~((got.float() - want).abs() <= {relative:g} * want.abs() + {absolute:g} * row_rms)
-    assert not wrong.any(), f"{{wrong.sum()}} of {{wrong.numel()}} elements are wrong\""""
-COMPARE_GRADIENTS = """\
-for name, got, want in zip({names}, grads, expected_grads, strict=True):
-    want = want.to(got.dtype).float()
-    errors, rms = (got.float() - want).abs(), want.square().mean().sqrt()
-    row_rms = want.square().mean(-1, keepdim=True).sqrt().clamp(min=rms)
-    is_near = (errors <= {relative:g} * want.abs() + {absolute:g} * row_rms).all()
-    is_near &= errors.square().mean().sqrt() <= {norm:g} * rms
-    assert is_near, f"Wrong gradient: {{name}}\""""
-FINITE_GRADIENTS = 'assert all(one.isfinite().all() for one in grads), "A gradient is not finite"'
-WITH_GRADIENTS = """\
-def with_gradients(forward, given):
-    leaves = {{name: given[name].detach().requires_grad_() for name in {names}}}
-    # Autograd lets a kernel overwrite a copy, as it would an activation.
-    copies = {{n: x.new_empty_strided(x.shape, x.stride()).copy_(x) for n, x in leaves.items()}}
-    outputs = forward(given | copies)
-    ends, grad_outputs = [outputs[n] for n in {positions}], [given[n] for n in {grad_outputs}]
-    gradients = torch.autograd.grad(ends, [*leaves.values()], grad_outputs)
-    return [*(output.detach() for output in outputs), *gradients]"""
-UNCHANGED = """\
-before = given[{name!r}].clone()
-call(given)
-torch.testing.assert_close(given[{name!r}], before, rtol=0, atol=0, equal_nan=True)"""
-WITH_ROWS = """\
-def with_rows(count):
-    changed = dict(given)
-    for name, dim in {dimensions}.items():
-        repeated = torch.cat([given[name]] * (count // given[name].shape[dim] + 1), dim)
-        changed[name] = repeated.narrow(dim, 0, count).contiguous()
-    return changed"""
-CALL_WITH_MANY_ROWS = """\
-def call_with_many_rows(start={start}):
-    return [output[start : start + {axis}].clone() for output in call(with_rows({count}))]"""
 
 
 def edge_script(
@@ -120,7 +89,7 @@ class _Writer:
         self._problem, self._edge, self._kernel = problem, edge, kernel
         self._case, self._seed = result["case"], result["seed"]
         self._reason = result["reason"] or ""
-        self._definition, self._axis = problem.definition, row_axis(problem)
+        self._definition, self._axis = problem.definition, row_axis(problem) or ""
         self._absent = absent_inputs(self._definition, self._case)
         specs = self._definition["inputs"].items()
         self._inputs = {name: spec for name, spec in specs if name not in self._absent}
