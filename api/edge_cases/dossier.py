@@ -89,7 +89,7 @@ def _worst_outcome(
         if (outcome := standing_outcomes(contract, device.pk, [pk]).get(pk, {}).get(name))
     ]
     if not found:
-        raise not_found("outcome", f"{name} on {hardware}" if hardware else name)
+        raise not_found("outcome", name, where=" on that hardware" if hardware else "")
     return max(found, key=lambda pair: pair[1].severity)
 
 

@@ -64,8 +64,8 @@ def unavailable(cause: str, retry_after_s: int) -> ApiError:
     return ApiError(503, "UNAVAILABLE", detail, {"Retry-After": str(retry_after_s)})
 
 
-def not_found(kind: str, reference: str) -> ApiError:
-    detail = _shown(f"No {kind} is known as {reference!r}.")
+def not_found(kind: str, reference: str, where: str = "") -> ApiError:
+    detail = _shown(f"No {kind}{where} is known as {reference!r}.")
     return ApiError(404, f"{kind.upper()}_NOT_FOUND", detail)
 
 
