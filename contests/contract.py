@@ -15,7 +15,7 @@ from msgspec import Struct, structs
 from contests.files.patterns import matching
 from contests.operations import OPERATIONS
 from runner.dtypes import CASE_DTYPES, dtype_named, element_bytes
-from runner.edge_cases.listing import INT32_ELEMENTS
+from runner.edge_cases.listing import INT32_ELEMENTS, OVER_2_31
 from runner.errors import InputError
 from runner.expressions import evaluate
 from runner.spec import Json, Mode, Pass, work_of
@@ -404,7 +404,7 @@ class Contract(Part, frozen=True):
         """Return the optional edge cases that a caller may meet unawares at these sizes."""
         met = {e.name for e in self.edge_cases if e.met_when and evaluate(e.met_when, case)}
         if any(one.element_count(case) > INT32_ELEMENTS for one in (*self.inputs, *self.outputs)):
-            met.add("over_2_31_elements")
+            met.add(OVER_2_31)
         return met
 
     def moved_bytes(self, case: Json) -> int:

@@ -21,6 +21,7 @@ from runner.edge_cases.definitions import Definitions
 from runner.edge_cases.listing import (
     CHECK_CALLS,
     COMMON,
+    OVER_2_31,
     REPEATED_CALLS,
     EdgeCase,
     can_repeat_rows,
@@ -45,7 +46,6 @@ from runner.spec import (
 LAYOUTS = Definitions((Path(runner.edge_cases.__file__).parent / "layouts.py").read_bytes())
 
 # These draw the usual rows, and then repeat or drop them.
-OVER_2_31 = "over_2_31_elements"
 RESIZED = ("no_rows", "repeatable_bits", "batch_invariant")
 
 

@@ -225,3 +225,8 @@ class Limits:
 def work_of(formula: str, case: Json) -> int:
     """Return a contract's `bytes` or `flops` for one call."""
     return evaluate(formula, case | {"element_bytes": element_bytes(case["dtype"])})
+
+
+def shape_of(spec: Json, case: Json) -> list[int]:
+    """Return the shape of a contract's input or output in one call."""
+    return [evaluate(str(size), case) for size in spec.get("shape", [])]

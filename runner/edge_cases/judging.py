@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runner.backends.base import Backend
 from runner.candidate.loading import import_file
-from runner.edge_cases.listing import EdgeCase, shapes_for
+from runner.edge_cases.listing import OVER_2_31, EdgeCase, shapes_for
 from runner.edge_cases.remote_calls import RemoteCaller
 from runner.edge_cases.report import EdgeResult, Outcome, untried
 from runner.edge_cases.trials import Trial
@@ -21,8 +21,7 @@ from runner.result import Verdict
 from runner.spec import EDGE_CASES_FILE, REFERENCE_FILE
 
 # These are tried on the first of the contract's shapes alone.
-ON_ONE_SHAPE = ("no_rows", "repeatable_bits", "batch_invariant", "over_2_31_elements")
-NEEDS_ROOM = "over_2_31_elements"
+ON_ONE_SHAPE = ("no_rows", "repeatable_bits", "batch_invariant", OVER_2_31)
 WRONG_STATUSES = ("incorrect_shape", "incorrect_dtype", "incorrect_numerical", "policy_violation")
 UNTRIED_STATUSES = ("unsupported", "invalid_reference", "out_of_memory", "resource_exceeded")
 
@@ -50,7 +49,7 @@ class EdgeJudge:
     def results(self) -> Iterator[EdgeResult]:
         for edge in self._job.edge_cases:
             self._progress.tell(f"Edge case {edge.name}")
-            with self._room(1 if edge.name == NEEDS_ROOM else 0):
+            with self._room(1 if edge.name == OVER_2_31 else 0):
                 result, was_short = self._try(edge)
             if self._room_locks and (
                 was_short or (edge.required and result["outcome"] == "crashed")
@@ -100,7 +99,7 @@ class EdgeJudge:
                     self._end_process()
                 if outcome != "refused":
                     break
-        if edge.name == NEEDS_ROOM:
+        if edge.name == OVER_2_31:
             self._end_process()
         return result, was_short
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner.edge_cases.definitions import Definitions, plain_value
-from runner.expressions import evaluate
 from runner.options import absent_inputs, options_of, sets_option
 from runner.spec import (
     EDGE_CASES_FILE,
@@ -19,6 +18,7 @@ from runner.spec import (
     Json,
     Problem,
     content_digest,
+    shape_of,
 )
 
 # In `edge_cases.py`, this judges the outputs of all of an edge case's calls together.
@@ -33,7 +33,7 @@ INT32_ELEMENTS = 2**31
 # An edge case looks for gross faults, and must not accuse a kernel for its rounding.
 TOLERANCE_FACTOR, MIN_TOLERANCE = 2, 1e-3
 
-USUAL = "usual_values"
+USUAL, OVER_2_31 = "usual_values", "over_2_31_elements"
 COMMON = {
     USUAL: "The values of a timed call, at the sizes of the other edge cases.",
     "odd_sizes": "Sizes that are not multiples of a tile's, or of 8.",
@@ -43,9 +43,9 @@ COMMON = {
     "repeatable_bits": "The same inputs give the same bits on each call.",
     "batch_invariant": "A row gets the same bits, whatever its batch.",
     # It comes last, since a kernel's process keeps the memory that it was shown.
-    "over_2_31_elements": "A tensor has more than 2³¹ elements.",
+    OVER_2_31: "A tensor has more than 2³¹ elements.",
 }
-ABOUT_ROWS = ("no_rows", "batch_invariant", "over_2_31_elements")
+ABOUT_ROWS = ("no_rows", "batch_invariant", OVER_2_31)
 ABOUT_BITS = ("repeatable_bits", "batch_invariant")
 
 
@@ -140,10 +140,6 @@ def can_repeat_rows(problem: Problem, case: Json) -> bool:
     """Say whether a large call can be made by repeating each tensor of a small one."""
     specs, axis = growing_with_rows(problem, case), row_axis(problem)
     return not any(spec.get("static") or spec["shape"][0] != axis for _, spec in specs)
-
-
-def shape_of(spec: Json, case: Json) -> list[int]:
-    return [evaluate(str(size), case) for size in spec.get("shape", [])]
 
 
 def tolerance_of(problem: Problem, dtype: str, output: str = "") -> dict[str, float]:

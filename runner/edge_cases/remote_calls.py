@@ -1,5 +1,6 @@
 """Calls a kernel in its own process, on inputs of any layout and size, and times nothing."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -17,7 +18,7 @@ from runner.judge.remote import RemoteCandidate, refuse_reply
 from runner.judge.session import is_fit
 from runner.judge.staging import parse_slots
 from runner.result import Verdict
-from runner.spec import Json, Problem
+from runner.spec import Json, Problem, shape_of
 from runner.tensors import ALIGNMENT_BYTES, MAX_SPREAD, ArenaSlot, flatten, raw_bytes
 
 # A process keeps every arena that it was shown, so the first serves all but the largest calls.
@@ -89,9 +90,7 @@ class RemoteCaller:
         """Count each input at the case's size too, since its rows may be repeated to that."""
 
         def size_bytes(spec: Json, element_bytes: int) -> int:
-            for size in spec["shape"]:
-                element_bytes *= evaluate(str(size), case)
-            return element_bytes
+            return element_bytes * math.prod(shape_of(spec, case))
 
         sizes = [
             max(ArenaSlot.of(tensor).extent_bytes, size_bytes(spec, tensor.element_size()))

@@ -21,13 +21,12 @@ from runner.edge_cases.listing import (
     is_ill_conditioned,
     row_axis,
     row_dimensions,
-    shape_of,
     tolerance_of,
 )
 from runner.formats.contract import TORCH_DTYPES, call_by_name, dtype_of, outside_tolerance
 from runner.options import absent_inputs
 from runner.result import Verdict
-from runner.spec import EDGE_CASES_FILE, ELEMENT_BYTES, Json, Problem, work_of
+from runner.spec import EDGE_CASES_FILE, ELEMENT_BYTES, Json, Problem, shape_of, work_of
 
 # A batch this large takes other paths through a kernel than a few rows do.
 MANY_ROWS = 1031

@@ -16,11 +16,10 @@ import torch
 from torch.autograd.function import BackwardCFunction
 
 from runner.candidate.loading import import_file
-from runner.expressions import evaluate
 from runner.formats.contract import ContractOracle, call_by_name
 from runner.options import own_dtype
 from runner.result import Verdict
-from runner.spec import GRADIENT_DEVIATION, TRAINING_FILE, Case, Entry, Json, Problem
+from runner.spec import GRADIENT_DEVIATION, TRAINING_FILE, Case, Entry, Json, Problem, shape_of
 
 # Among what `setup` is offered, this tells a candidate which tensors have gradients.
 BACKWARD = "backward signature"
@@ -47,7 +46,7 @@ class TrainingReference:
         drawn: Json = call_by_name(self._forward.inputs, offered)
         for name in self._output_gradients:
             spec = self._definition["inputs"][name]
-            shape = [evaluate(str(size), offered) for size in spec["shape"]]
+            shape = shape_of(spec, offered)
             dtype = getattr(torch, own) if (own := own_dtype(spec, offered)) else offered["dtype"]
             gradient = torch.empty(shape, dtype=dtype, device=offered["device"])
             # A loss is scaled by a positive number, and one near 0 would hide its gradients.
