@@ -19,6 +19,7 @@ from kernelproof.client.errors import KernelproofError
 from mirror.readers.kernel_manifest import EntrySection, Manifest, ProblemSection
 from runner.errors import InputError
 from runner.options import DECLARATION
+from runner.python_syntax import parse_python
 
 RUN = """
 
@@ -125,7 +126,7 @@ def _described(one: ContractArgument) -> str:
 def _launching(language: str, template: str, adapter: str, signature: Signature) -> str:
     """Rename the adapter's `run`, and add one that passes each output through the template."""
     try:
-        functions = [one for one in ast.parse(adapter).body if isinstance(one, ast.FunctionDef)]
+        functions = [one for one in parse_python(adapter).body if isinstance(one, ast.FunctionDef)]
     except SyntaxError:
         functions = []
     if (run := next((one for one in functions if one.name == "run"), None)) is None:
@@ -155,7 +156,7 @@ def _launching(language: str, template: str, adapter: str, signature: Signature)
 
 def _parts(source: str) -> tuple[list[str], list[str], str]:
     """Split a file into its opening comments, the imports that follow them, and the rest."""
-    lines, nodes = source.splitlines(), ast.parse(source).body
+    lines, nodes = source.splitlines(), parse_python(source).body
     head = [*takewhile(lambda line: line.startswith("#"), lines)]
     imports = [*takewhile(lambda node: isinstance(node, ast.Import | ast.ImportFrom), nodes)]
     end = imports[-1].end_lineno if imports else len(head)

@@ -12,6 +12,7 @@ from functools import cache
 from operator import attrgetter
 from types import ModuleType
 
+from runner.python_syntax import parse_python
 from runner.spec import Json
 
 REFERENCE_MODULE = "reference"
@@ -63,7 +64,7 @@ def resolve(description: Json) -> type:
 @cache
 def _statements_for(name: str, module: ModuleType) -> list[str]:
     """Return the top-level statements that define `name` and all that it uses, in order."""
-    body = ast.parse(inspect.getsource(module)).body
+    body = parse_python(inspect.getsource(module)).body
     needed, chosen = {name, "*"}, set[int]()
     while found := [i for i, s in enumerate(body) if i not in chosen and _defined(s) & needed]:
         chosen.update(found)

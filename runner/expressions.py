@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import threading
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -10,6 +11,9 @@ MAX_EXPONENT = 8
 MAX_LENGTH = 500
 # Far above any kernel's work. Much more would overflow the float of a rate.
 MAX_RESULT = 10**30
+# Before Python 3.11.8, threads that parse at the same time may raise a SystemError.
+# It lies here because dispatch packages copy this file, which can import nothing of ours.
+PARSER_LOCK = threading.RLock()
 
 
 def _power(base: float, exponent: float) -> Any:
@@ -40,7 +44,8 @@ COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
 
 @lru_cache(maxsize=1024)
 def _parsed(expression: str) -> ast.expr:
-    return ast.parse(expression.strip(), mode="eval").body
+    with PARSER_LOCK:
+        return ast.parse(expression.strip(), mode="eval").body  # noqa: TID251
 
 
 def evaluate(expression: str, axes: Mapping[str, Any]) -> int:

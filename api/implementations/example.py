@@ -8,10 +8,10 @@ import keyword
 import sys
 from pathlib import PurePosixPath
 
-from mirror.files.python_files import PARSE_ERRORS, parse_python
 from runner.dtypes import DTYPES
 from runner.expressions import evaluate
 from runner.options import arguments_text
+from runner.python_syntax import PARSE_ERRORS, parse_python
 from runner.spec import CPP_SUFFIXES, NATIVE_SUFFIXES, Json, Kernel, Problem
 
 MAX_PARSED_BYTES = 256 << 10

@@ -11,13 +11,13 @@ from catalog.identity import identity_of, manifest, slug_of
 from contests.files.documents import MAX_JSON_INTEGER
 from mirror.fetch.checkouts import open_checkout
 from mirror.fetch.request import Request
-from mirror.files.python_files import PARSE_ERRORS, parse_python
 from mirror.publish.records import Item, Link, Record, Skip
 from mirror.readers.gpumode import problem_records
 from mirror.readers.repository import FoundKernel, Repository
 from runner import spec
 from runner.errors import InputError
 from runner.expressions import evaluate
+from runner.python_syntax import PARSE_ERRORS, parse_python
 
 PUBLIC_URL = "https://github.com/ScalingIntelligence/KernelBench"
 # Level 4 downloads models, and a kernel's sandbox has no network.

@@ -3,6 +3,8 @@
 import ast
 from collections.abc import Collection
 
+from runner.python_syntax import PARSE_ERRORS, parse_python
+
 
 def binds(source: str | bytes, name: str) -> bool:
     """Say whether a module may give `name` a value."""
@@ -11,7 +13,7 @@ def binds(source: str | bytes, name: str) -> bool:
 
 def text_of(source: str, name: str) -> str | None:
     """Return the string that a module assigns to `name`."""
-    for node in ast.parse(source).body if binds(source, name) else ():
+    for node in parse_python(source).body if binds(source, name) else ():
         match node:
             case ast.Assign(targets=[ast.Name(id=target)], value=ast.Constant(value=str(text))):
                 if target == name:
@@ -31,8 +33,8 @@ def kept_by_setup(source: bytes, static_names: Collection[str]) -> set[str]:
 
 def _bindings(source: str | bytes, name: str) -> list[ast.AST]:
     try:
-        waiting: list[ast.AST] = [ast.parse(source)]
-    except (SyntaxError, ValueError, RecursionError):
+        waiting: list[ast.AST] = [parse_python(source)]
+    except PARSE_ERRORS:
         return []
     found: list[ast.AST] = []
     while waiting:

@@ -3,6 +3,8 @@
 import ast
 from collections.abc import Iterable
 
+from runner.python_syntax import parse_python
+
 
 class Definitions:
     """The top-level statements of one file, by the names that they bind."""
@@ -10,7 +12,7 @@ class Definitions:
     def __init__(self, source: bytes | str, file_name: str = "") -> None:
         text = source if isinstance(source, str) else source.decode("utf-8-sig")
         self._lines = text.replace("\r\n", "\n").split("\n")
-        self._body = ast.parse(text, file_name).body
+        self._body = parse_python(text, file_name).body
         self._by_name: dict[str, list[ast.stmt]] = {}
         for node in self._body:
             for name in _bound_by(node):
@@ -56,7 +58,7 @@ class Definitions:
 
 def plain_value(node: ast.expr | None, owner: str) -> object:
     try:
-        return ast.literal_eval(node or "None")
+        return ast.literal_eval(node) if node else None
     except ValueError:
         raise ValueError(f"{owner} takes only plain values, such as 8, and no formula") from None
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from mirror.files.python_files import PARSE_ERRORS, parse_python
 from mirror.readers.library.syntax import dotted, names_set_by, statements
 from mirror.readers.library.tree import Tree
 from mirror.readers.library.uses import Reference, Uses, imported, note_uses
+from runner.python_syntax import PARSE_ERRORS, parse_python
 
 # A syntax tree takes about a kilobyte for each line, so only a few are kept.
 KEPT_SYNTAX_TREES = 16

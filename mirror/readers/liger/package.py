@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 
 from mirror.fetch.checkouts import Checkout
-from mirror.files.python_files import PARSE_ERRORS, parse_python
 from runner.errors import InputError
+from runner.python_syntax import PARSE_ERRORS, parse_python
 
 PACKAGE = "liger_kernel"
 

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from mirror.files.python_files import PARSE_ERRORS, parse_python
 from mirror.readers.library import syntax
 from mirror.readers.library.modules import Package, Symbol
 from mirror.readers.library.steps.checklist import words_of
 from mirror.readers.library.uses import Reference, imported, outermost_chains
+from runner.python_syntax import PARSE_ERRORS, parse_python
 
 WORD = re.compile(rb"\w+")
 # It describes a call of the function, and makes none.
