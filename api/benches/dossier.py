@@ -19,7 +19,6 @@ from evidence.measuring import bench_jobs
 from evidence.measuring.measure_jobs import benched_contract
 from evidence.models import EdgeReportFile, Run
 from evidence.withholding import without_output, without_reasons
-from jobs.fleet import capable_slots
 from jobs.models import Job
 from runner.result import pass_of
 from runner.spec import Json
@@ -82,7 +81,6 @@ def bench_dossier(job: Job, reader: Reader | None = None) -> schema.Bench:
     return {
         **row,
         "url": reverse("api:bench", args=[job.pk]),
-        "waiting": job.state == Job.State.QUEUED and not capable_slots(job.queue, job.needs),
         "contracts": list(dict.fromkeys(kernel["contract"] for kernel in named.values())),
         "inputDtypes": input_dtypes,
         "options": options,

@@ -61,10 +61,9 @@ class AbsentKernel(BenchedKernel):
 
 
 class Bench(FleetJob, InPass):
-    """`waiting` means that no live worker can run it. Runs appear when the job is done."""
+    """Runs appear when the job is done."""
 
     url: str
-    waiting: bool
     contracts: list[str]
     # By contract, those that its signature fixes for inputs, whatever a case's dtype.
     inputDtypes: dict[str, list[str]]

@@ -12,7 +12,6 @@ from catalog.source import Source
 from evidence.measuring import profile_jobs
 from evidence.models import Run
 from evidence.withholding import WITHHELD, without_names
-from jobs.fleet import capable_slots
 from jobs.models import Job
 
 
@@ -81,7 +80,6 @@ def _job(job: Job, source: Source) -> schema.ProfileJob:
     return {
         **job_row(job),
         "caseNumber": job.payload["caseNumber"],
-        "waiting": job.state == Job.State.QUEUED and not capable_slots(job.queue, job.needs),
         "status": outcome.get("status"),
         "reason": reason if source.may_be_quoted else reason and WITHHELD,
     }

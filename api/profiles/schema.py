@@ -50,10 +50,9 @@ class StoredProfile(TypedDict):
 
 
 class ProfileJob(FleetJob):
-    """`waiting` means that no live worker can run it. `status` is the kernel's, if it failed."""
+    """`status` is the kernel's, if it failed."""
 
     caseNumber: int
-    waiting: bool
     status: Status | None
     reason: str | None
 

@@ -38,12 +38,15 @@ class FleetWorker(TypedDict):
 
 
 class FleetJob(TypedDict):
+    """`waiting` means that it is a measurement which no live worker can run."""
+
     id: Id
     kind: str
     implementation: str | None
     device: str | None
     model: str | None
     state: JobState
+    waiting: bool
     cancelled: bool
     detail: str
     jobsAhead: int | None

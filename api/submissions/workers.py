@@ -13,6 +13,7 @@ from api.submissions import schema
 from catalog.contracts import stored_contracts
 from catalog.identity import ID_PATTERN
 from jobs import queues
+from jobs.fleet import capable_slots
 from jobs.models import Job, Worker
 from jobs.needs import model_of
 from runner.spec import package_key
@@ -88,7 +89,8 @@ def job_row(job: Job) -> schema.FleetJob:
     is_measurement = job.kind in MEASUREMENTS
     verb, _, target = job.subject.partition(" ")
     is_cancelled = queues.is_cancelled(job)
-    has_own_words = job.state == Job.State.QUEUED or is_cancelled or job.error == queues.GIVEN_UP
+    is_queued = job.state == Job.State.QUEUED
+    has_own_words = is_queued or is_cancelled or job.error == queues.GIVEN_UP
     is_public = has_own_words or (is_measurement and not job.error)
     return {
         "id": str(job.id),
@@ -97,9 +99,10 @@ def job_row(job: Job) -> schema.FleetJob:
         "device": job.queue.removeprefix("kernelproof-") if is_measurement else None,
         "model": model_of(job.needs) or None,
         "state": STATES[job.state],
+        "waiting": is_measurement and is_queued and not capable_slots(job.queue, job.needs),
         "cancelled": is_cancelled,
         "detail": queues.describe(job) if is_public else job.state.capitalize(),
-        "jobsAhead": queues.jobs_ahead(job) if job.state == Job.State.QUEUED else None,
+        "jobsAhead": queues.jobs_ahead(job) if is_queued else None,
         "runId": (job.outcome or {}).get("runId"),
         "createdAt": parts.timestamp(job.created_at),
     }

@@ -118,6 +118,7 @@ def test_a_job_waits_for_a_named_card_and_only_its_account_cancels_it(
     assert "can also wait for" in mine("contracts/rmsnorm/benches", {"gpu": "Z9"}).json()["detail"]
     job = mine("contracts/rmsnorm/benches", {"gpu": "a100"}).json()
     assert (job["waiting"], job["model"]) == (True, "NVIDIA A100")
+    assert '"aside">waiting' in client.get("/contracts/rmsnorm").text
     assert other("contracts/rmsnorm/benches", {"gpu": "a100"}).json()["id"] != job["id"]
     for asked in ({"gpu": "a100", "pass": "training"}, {"gpu": "b200"}):
         assert mine("contracts/rmsnorm/benches", asked).json()["id"] != job["id"]
