@@ -337,6 +337,7 @@ def _problem(
             "axes": list(stated.axes),
             **{key: fields[key] for key in ("inputs", "outputs", "tolerances", "bytes")},
             **({"tf32": True} if stated.tf32 else {}),
+            **({"requires": stated.requires} if stated.requires else {}),
             **({"options": options} if (options := _options(stated)) else {}),
         },
         declared_format="contract",

@@ -141,10 +141,10 @@ class Problem:
         if self.format == "contract":
             # Each case has its own cohorts, so a new shape disturbs no ranking.
             del identity["benchmarks"], identity["tests"]
-            # Nor does a new edge case discard a time.
+            # Nor does a new edge case discard a time, or a new condition on cases.
             identity["files"].pop(EDGE_CASES_FILE, None)
             # Nor does the reference's speed: TF32 rounds far below a tolerance for bf16.
-            left_out = ("tf32", ILL_CONDITIONED)
+            left_out = ("tf32", "requires", ILL_CONDITIONED)
             stated = identity["definition"].items()
             identity["definition"] = {k: v for k, v in stated if k not in left_out}
         if self.definition:

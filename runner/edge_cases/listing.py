@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from runner.edge_cases.definitions import Definitions, plain_value
+from runner.expressions import evaluate
 from runner.options import absent_inputs, options_of, sets_option
 from runner.spec import (
     EDGE_CASES_FILE,
@@ -102,8 +103,10 @@ def shapes_for(problem: Problem, edge: EdgeCase, takes: Callable[[Json], bool]) 
     """A kernel that takes none of its shapes, as one for decode alone, gets a test's sizes."""
     if any(map(takes, edge.shapes)):
         return edge.shapes
+    conditions = (problem.definition or {}).get("requires", [])
     others = (test.args | edge.own_axes for test in problem.tests)
-    return [*filter(takes, others)][-1:] or edge.shapes
+    allowed = (case for case in others if all(evaluate(one, case) for one in conditions))
+    return [*filter(takes, allowed)][-1:] or edge.shapes
 
 
 def is_ill_conditioned(problem: Problem, edge: EdgeCase) -> bool:

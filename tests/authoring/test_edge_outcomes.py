@@ -206,6 +206,24 @@ def test_a_contract_with_no_edge_cases_of_its_own_gets_the_common_ones(run, scal
     assert not_right(rows, "scale-acme") == {"strided_rows": "wrong", "transposed": "wrong"}
 
 
+ROUTER = """
+OPTIONS = ["scoring", "groups", "top_groups"]
+def run(logits, top_k, **options):
+    raise ValueError("it got as far as a call")
+"""
+
+
+def test_a_kernel_for_other_sizes_is_tried_on_a_test_that_the_contract_allows(runner):
+    folder = shipped_folder("moe-routing")
+    kernel = Kernel({"k.py": ROUTER.encode()}, Entry("k.py", "run"))
+    wanted = [(Rival("mine", kernel, condition="groups > 1"), folder.problem, False)]
+    (report,) = runner.try_edge_cases(wanted, runner.machine.devices[0])
+    called = {one["name"]: one for one in report["edgeCases"] if "as far as" in one["reason"]}
+    assert called["large_logits"]["case"]["groups"] == 8
+    # It sets `scoring` to softmax, which the contract does not allow with groups.
+    assert "negative_logits" not in called
+
+
 FAULTY_EDGE_CASES = {
     "raises": ("1 / 0", "ZeroDivisionError"),
     "other_shape": ("return {'x': x[:1]}", "x is torch.float32 [1, 8]"),
