@@ -106,7 +106,7 @@ class Sweep:
                     contest.edge_reports[position] = one
         wanted, cases = [], [case.args for case in plan.problem.benchmarks]
         for entrant in plan.present:
-            settled, lacking = _settled_results(current[entrant.name]), []
+            settled, lacking = _settled_results(current[entrant.name], self.device), []
             for case in filter(entrant.rival.supports, cases):
                 for mode in contest.modes_of(case, self.modes):
                     if result := settled.get(_cell(case, mode)):
@@ -179,7 +179,7 @@ class Sweep:
             save_results(self.save_dir / contest.plan.problem.name, results)
 
 
-def _settled_results(current: list[Result | EdgeReport]) -> dict[str, Result]:
+def _settled_results(current: list[Result | EdgeReport], device: Device) -> dict[str, Result]:
     """Return the verdict or the rankable time of each cell. A failure stands before a pass."""
     results = [one for one in current if one["format"] != REPORT_FORMAT]
     return {
@@ -188,7 +188,14 @@ def _settled_results(current: list[Result | EdgeReport]) -> dict[str, Result]:
         if one["protocol"]["version"] == PROTOCOL_VERSION
         and one["status"] not in UNSETTLED_STATUSES
         and not one["flags"]
+        and not _is_another_hosts_time(one, device)
     }
+
+
+def _is_another_hosts_time(result: Result, device: Device) -> bool:
+    """An eager time depends on the host's CPU, so it can stand in only on its own card."""
+    is_eager_time = result["status"] == "passed" and result["protocol"].get("mode") == "eager"
+    return is_eager_time and result["device"]["uuid"] != device["uuid"]
 
 
 def _cell(case: Json | None, mode: Mode | None) -> str:

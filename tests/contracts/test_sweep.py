@@ -37,6 +37,8 @@ def test_a_saved_bench_measures_only_what_is_missing_or_outdated(scale, command)
     assert measured() == ["eager"]
     before = read_saved(scale)
     assert (measured(), read_saved(scale)) == ([], before)
+    edit(lambda one: one["device"].update(uuid="another card"))
+    assert measured() == ["eager"]
     noisy = [{"code": "noisy", "reason": "Made up."}]
     edit(lambda one: one.update(flags=noisy * (one["protocol"]["mode"] == "device")))
     assert measured() == ["device"]

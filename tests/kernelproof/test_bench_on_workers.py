@@ -11,7 +11,7 @@ from evidence.measuring import bench_jobs
 from jobs.leases import claim
 from jobs.models import Job
 from mirror.contracts import load_contracts
-from tests.helpers.contracts import GPU, LARGE, copy_contract, load_rmsnorm
+from tests.helpers.contracts import GPU, LARGE, copy_contract, load_rmsnorm, made_up, write_results
 from tests.helpers.writing import gpu, submission
 
 CASE = "tokens=4,hidden=64,dtype=fp32"
@@ -132,13 +132,17 @@ def test_a_job_waits_for_a_named_card_and_only_its_account_cancels_it(
 
 
 def test_only_adapters_that_lack_a_result_there_join_a_submission(db, tmp_path):
-    contract = load_rmsnorm(tmp_path).contract
+    folder = load_rmsnorm(tmp_path)
 
-    def joining(model, mode):
-        groups = {(mode,): [contract.case(LARGE)]}
-        found = bench_jobs._unmeasured_adapters(stored_contract("rmsnorm"), groups, {"name": model})
+    def joining(model, mode, uuid="another card"):
+        groups, device = {(mode,): [folder.contract.case(LARGE)]}, {"name": model, "uuid": uuid}
+        found = bench_jobs._unmeasured_adapters(stored_contract("rmsnorm"), groups, device)
         return {one.slug for one in found}
 
     assert joining("Another G2", "device") == joining(GPU, "eager") > joining(GPU, "device")
     measured = joining(GPU, "eager") - joining(GPU, "device")
     assert measured == {"rmsnorm-pytorch", "rmsnorm-flashinfer", "rmsnorm-liger"}
+    write_results(folder, [eager := made_up(folder, "liger", LARGE, 50_000, "eager")])
+    load_contracts(tmp_path)
+    on_its_card = joining(GPU, "eager", eager["device"]["uuid"])
+    assert joining(GPU, "eager") - on_its_card == {"rmsnorm-liger"}
