@@ -18,7 +18,6 @@ from evidence.measuring.recording import record_result
 from evidence.models import ResultFile
 from kernelproof.home import prepare_home
 from mirror.contracts import load_contracts
-from runner.result import pass_of
 
 
 def get(address: str) -> None:
@@ -38,11 +37,11 @@ def restart() -> None:
 
 
 def recording() -> Callable[[], object]:
-    """Return a call that records the last result of RMSNorm again, as if it were new."""
+    """Return a call that records the last forward result of RMSNorm again, as if it were new."""
     files = ResultFile.objects.filter(run__implementation__operation__slug="contract-rmsnorm")
-    file = files.latest("pk")
+    file = files.exclude(document__protocol__has_key="pass").latest("pk")
     kernel = file.run.implementation
-    problem = kernel.operation.current_problem(pass_of(file.document["protocol"]))
+    problem = kernel.operation.current_problem()
     assert problem is not None
     result = file.document | {"startedAt": timezone.now().isoformat()}
     return partial(record_result, result, kernel, problem.for_runner())
