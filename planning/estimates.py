@@ -49,9 +49,10 @@ def estimates_for(
     def case_at(sizes: Sizes) -> Json:
         return case | dict(zip(traffic_axes, sizes, strict=True))
 
-    def limits_met(one: Json) -> set[str]:
-        is_odd = any(one[axis] % EVEN_MULTIPLE for axis in traffic_axes)
-        return contract.edge_cases_met(one) | ({"odd_sizes"} if is_odd else set())
+    @cache
+    def limits_met(sizes: Sizes) -> set[str]:
+        is_odd = any(size % EVEN_MULTIPLE for size in sizes)
+        return contract.edge_cases_met(case_at(sizes)) | ({"odd_sizes"} if is_odd else set())
 
     work = cache(lambda sizes: work_of(contract, case_at(sizes)))
     by_kernel: dict[int, dict[Sizes, Placing]] = defaultdict(dict)
@@ -82,8 +83,8 @@ def estimates_for(
         kernel = neighbours[0][1]
         if kernel.adapter and not kernel.adapter.supports(case):
             continue
-        shown_to_run = {name for one, _ in neighbours for name in limits_met(one)}
-        obstacles = kernel.obstacles + _limits_reached(kernel, limits_met(case), shown_to_run)
+        shown_to_run = {name for one in weights for name in limits_met(one)}
+        obstacles = kernel.obstacles + _limits_reached(kernel, limits_met(wanted), shown_to_run)
         facts: dict[str, Any] = vars(kernel) | {"rank": None, "run_id": "", "obstacles": obstacles}
         for field in ("median_ns", "low_ns", "high_ns"):
             ends = {one: getattr(runs[one], field) or runs[one].time for one in weights}

@@ -7,15 +7,14 @@ from itertools import cycle, islice, product
 from pathlib import Path
 from urllib.parse import urlencode
 
-from contests.folders import shipped_names
-from planning.shipped import SHIPPED_MODELS
-
 SUBJECTS = (
     *("rmsnorm", "layernorm", "softmax", "matmul", "gemv", "prefix sum", "histogram", "rope"),
     *("atention", "paged attention decode", "mixture of experts", "conv2d", "sampling", "sort"),
     *("mla", "vector add", "nvfp4 gemm", "swiglu", "cumsum", "grayscale"),
 )
 PHRASINGS = ("{}", "{} bf16", "{} H100", "{} 4096", "fastest {} on B200", "{} fp16 L4", "best {}")
+# Every release has these.
+MODELS = ("llama-3.1-8b", "qwen3-30b-a3b")
 BATCHES = (1, 8, 64)
 WRITE_COUNT = 6
 
@@ -26,6 +25,7 @@ def steps_by_title(database: Path, hit_count: int) -> dict[str, list[str]]:
             [slug for (slug,) in connection.execute(f"SELECT slug FROM {table} ORDER BY slug")]
             for table in ("catalog_implementation", "catalog_operation")
         )
+    contracts = [one.removeprefix("contract-") for one in operations if one.startswith("contract-")]
     searches = [phrasing.format(subject) for phrasing, subject in product(PHRASINGS, SUBJECTS)]
     paths = {
         "Implementation JSON": [f"/api/v1/implementations/{slug}" for slug in kernels],
@@ -33,10 +33,8 @@ def steps_by_title(database: Path, hit_count: int) -> dict[str, list[str]]:
         "Operation page": [f"/operations/{slug}" for slug in operations],
         "Search": [f"/api/v1/search?{urlencode({'q': text})}" for text in searches],
         "Home page": ["/"],
-        "Contract page": [f"/contracts/{name}" for name in shipped_names()],
-        "Model page": [
-            f"/models/{one.slug}?mode=device&batch={n}" for n in BATCHES for one in SHIPPED_MODELS
-        ],
+        "Contract page": [f"/contracts/{name}" for name in contracts],
+        "Model page": [f"/models/{one}?mode=device&batch={n}" for n in BATCHES for one in MODELS],
         "RMSNorm's contract page": ["/contracts/rmsnorm"],
         "RMSNorm's operation page": ["/operations/contract-rmsnorm"],
         "An RMSNorm adapter's page": ["/implementations/rmsnorm-liger"],

@@ -182,10 +182,9 @@ def _unmeasured_adapters(
     contract: StoredContract, groups: CasesByModes, device: Device
 ) -> list[Implementation]:
     """Return the adapters that lack a result on this model of device, for a case that they take."""
-    # An eager time depends on the host's CPU, so it can stand in only on its own card.
-    on_this_card = Q(result_file__document__device__uuid=device["uuid"])
     runs = Run.objects.current().filter(
-        on_this_card | ~Q(cohort__mode="eager", status="passed"),
+        # An eager time depends on the host's CPU, so it can stand in only on its own card.
+        Q(device_uuid=device["uuid"]) | ~Q(cohort__mode="eager", status="passed"),
         cohort__hardware__model=device["name"],
         cohort__problem_digest=contract.problem_digest,
         result_file__document__protocol__version=PROTOCOL_VERSION,

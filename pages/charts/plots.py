@@ -135,8 +135,9 @@ def _plot(
 
     def drawn(points: list[PlotPoint]) -> Json:
         corners = [(across.percent(p.x), round(100 - upward.percent(p.value), 2)) for p in points]
+        # A template formats a number for the locale, which takes twice as long as text does.
         dots = [
-            {"x": x, "y": y, "title": point.title, "url": point.url}
+            {"x": str(x), "y": str(y), "title": point.title, "url": point.url}
             for (x, y), point in zip(corners, points, strict=True)
         ]
         if is_stepped:

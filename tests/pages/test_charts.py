@@ -47,7 +47,7 @@ def test_a_record_holds_until_it_falls_and_each_step_leads_to_its_diff():
 
 def test_half_a_percent_is_not_a_cliff():
     (series,) = progress_plot([step(2, 719.4), step(1, 722.1)], 2)["series"]
-    before, after = (point["y"] for point in series["points"])
+    before, after = (float(point["y"]) for point in series["points"])
     assert 0 < after - before < 2
 
 
