@@ -11,7 +11,7 @@ from catalog.hardware import architecture_of
 from catalog.indexes.axes import find_axis
 from catalog.indexes.operations import DESCRIPTION_WEIGHT
 from catalog.indexes.variants import Variant, variants_named
-from catalog.models import OperationProfile
+from catalog.models import Hardware, OperationProfile
 from catalog.workloads import dtypes_of, ranking_by, sizes_of
 from evidence.models import Cohort, CohortQuerySet
 from evidence.units import NANOSECONDS_PER
@@ -31,7 +31,7 @@ DISTANCES = {
     "mode": 10.0,
     "variant": 30.0,
 }
-UNKNOWN_AXIS_DISTANCE, SAME_ARCHITECTURE_DISTANCE = 8.0, 20.0
+UNKNOWN_AXIS_DISTANCE, SAME_ARCHITECTURE_DISTANCE, SAME_MAKER_DISTANCE = 8.0, 20.0, 35.0
 SEARCHED_KEYS = ("pass", "config", "tensors", "swept")
 
 
@@ -162,6 +162,14 @@ def _cases_of(cohort: Cohort, constants: dict[str, int]) -> Iterator[TimedCase]:
                 )
 
 
+def _gpu_distance(card: Hardware, query: Query) -> float:
+    asked = [name for one in query.on("gpu") for name in architectures_of(one.value)]
+    if (own := architecture_of(card)) in asked:
+        return SAME_ARCHITECTURE_DISTANCE
+    # NVIDIA's architectures start with `sm`, and AMD's with `gfx`.
+    return SAME_MAKER_DISTANCE if own[:2] in {name[:2] for name in asked} else DISTANCES["gpu"]
+
+
 def _compare_setting(case: TimedCase, profile: OperationProfile, criteria: Criteria) -> None:
     query, card, workload = criteria.query, case.cohort.hardware, case.cohort.workload
 
@@ -169,10 +177,8 @@ def _compare_setting(case: TimedCase, profile: OperationProfile, criteria: Crite
         return " or ".join(f"{'not ' * one.is_negated}{one.value}" for one in query.on(key))
 
     for key in criteria.misfits(card):
-        related = [a for one in query.on("gpu") for a in architectures_of(one.value)]
-        is_related = key == "gpu" and architecture_of(card) in related
         observed = card.model if key == "gpu" else architecture_of(card) or "unknown"
-        distance = SAME_ARCHITECTURE_DISTANCE if is_related else DISTANCES[key]
+        distance = _gpu_distance(card, query) if key == "gpu" else DISTANCES[key]
         case.differ(key, requested(key), observed, distance)
     if not criteria.admits_mode(case.cohort.mode):
         case.differ("mode", requested("mode"), "not stated", DISTANCES["mode"])

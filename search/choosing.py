@@ -86,16 +86,25 @@ def choose(
         return better
     if worth(first_kin):
         return own
+
+    def is_timed_there(profiles: list[OperationProfile]) -> bool:
+        return not all(case.is_on_other_hardware_or_dtype for case in timed(profiles))
+
+    ours = [contract.profile] if contract and timed([contract.profile]) else []
     # Other sizes on the right GPU say more than no time at all.
-    if contract and not all(c.is_on_other_hardware_or_dtype for c in timed([contract.profile])):
-        return Choice([contract.profile], [])
+    if is_timed_there(ours):
+        return Choice(ours, [])
     kernels = _unmeasured(close, criteria)
     if timed(first_kin):
-        return Choice(first_kin, [pk for pk, _ in kernels])
+        is_nearer = ours and timed(ours)[0].distance < timed(first_kin)[0].distance
+        kin = ours if is_nearer and not is_timed_there(first_kin) else first_kin
+        return Choice(kin, [pk for pk, _ in kernels])
     if not kernels and (better := better_among(apt)):
         return better
     kernels = kernels or _unmeasured(apt, criteria)
-    return _of(kernels[0][1], [pk for pk, _ in kernels], survey) if kernels else own
+    if kernels:
+        return _of(kernels[0][1], [pk for pk, _ in kernels], survey)
+    return Choice(ours, []) if ours else own
 
 
 def _contract_among(

@@ -243,6 +243,28 @@ def test_a_contract_answers_first_in_one_mode_with_its_librarys_install_line(con
     assert " && kernelproof vendor rmsnorm-kernelproof " in own["command"]
 
 
+def test_a_contracts_times_are_the_nearest_unless_others_are_of_a_closer_gpu(
+    contract, search, command, tmp_path
+):
+    files = {
+        "definitions/a.json": definition("rmsnorm_h5120", "rmsnorm", 5120),
+        "definitions/b.json": definition("rmsnorm_h7168", "rmsnorm", 7168),
+        "solutions/b.json": for_gpu(solution("radeon", "rmsnorm_h7168", ""), "MI300X"),
+        "traces/b.jsonl": [trace("radeon", "rmsnorm_h7168", 8, 13.6, "MI300X")],
+    }
+    command("import", "flashinfer-trace", write_files(tmp_path / "more", files))
+    write_results(contract, [made_up(contract, "liger", SMALL | {"hidden": 7168}, 7000)])
+    load_contracts(contract.path.parent)
+    expected = {
+        "5120 on A100": "contract-rmsnorm",
+        "7168 on A100": "contract-rmsnorm",
+        "7168 on MI355X": "rmsnorm-h7168",
+    }
+    for words, slug in expected.items():
+        answer = search(f"rmsnorm hidden {words}")
+        assert (answer["operation"]["slug"], bool(answer["nearest"])) == (slug, True), words
+
+
 def test_a_case_that_is_timed_only_in_a_graph_is_found_without_asking_for_that(
     contract, search, client
 ):
