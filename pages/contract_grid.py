@@ -32,14 +32,13 @@ def grid_of(contract: ContractDossier, defaults: Json, wanted: Json) -> Json:
     kernels = contract["kernels"]
     headings = _headings([kernel for kernel in kernels if kernel["versions"]])
     lines = headings["lines"]
-    columns = [line["kernel"] for line in lines]
     names = {line["kernel"]["slug"]: line["name"] for line in lines}
     limits = {kernel["slug"]: limits_of(contract, kernel["slug"]) for kernel in kernels}
     tried = _headings([kernel for kernel in kernels if kernel["edgeCasePackages"]])
     for line in (*lines, *tried["lines"]):
         line["limits"] = limits[line["kernel"]["slug"]]
         line["broken"] = [*filter(is_failure, line["limits"])]
-    sweeps = [_sweep(sweep, columns, lines, names) for sweep in contract["sweeps"]]
+    sweeps = [_sweep(sweep, lines, names) for sweep in contract["sweeps"]]
     return {
         **headings,
         "matrix": {**tried, "rows": matrix_of(contract, tried["lines"])},
@@ -90,9 +89,7 @@ def _headings(kernels: list[GridKernel]) -> Json:
             for own in libraries
         ],
         "lines": [
-            _line(kernel, position, len(own))
-            for own in libraries
-            for position, kernel in enumerate(own)
+            _line(kernel, position, own) for own in libraries for position, kernel in enumerate(own)
         ],
     }
 
@@ -106,7 +103,7 @@ def _library_title(kernel: GridKernel) -> str:
     return kernel["library"]["title"] if kernel["library"] else "Submitted"
 
 
-def _line(kernel: GridKernel, position: int, sibling_count: int) -> Json:
+def _line(kernel: GridKernel, position: int, siblings: list[GridKernel]) -> Json:
     """Name and style a kernel's column and line. A library's only adapter takes its name."""
     title = _library_title(kernel)
     # A name may start with its library's title, or with the first word of that.
@@ -114,16 +111,21 @@ def _line(kernel: GridKernel, position: int, sibling_count: int) -> Json:
         rf"({re.escape(title)}|{re.escape(title.partition(' ')[0])}),? ", kernel["name"]
     )
     heading = kernel["name"][said.end() if said else 0 :]
-    is_alone = sibling_count == 1 and kernel["library"] is not None
+    is_alone = len(siblings) == 1 and kernel["library"] is not None
+    name = title if is_alone else kernel["name"] if said else f"{title} {heading}"
+    # A phone cuts names short, so a variant of a sibling's function says only how it differs.
+    stem, _, variant = kernel["name"].partition(", ")
+    is_variant = variant and sum(one["name"].startswith(stem) for one in siblings) > 1
     return {
         "kernel": kernel,
         "style": f"{style_of(kernel)} dashes-{position}",
-        "name": title if is_alone else kernel["name"] if said else f"{title} {heading}",
+        "name": name,
+        "label": f"{title}, {variant}" if is_variant else name,
         "heading": heading,
     }
 
 
-def _sweep(sweep: CaseSweep, columns: list[GridKernel], lines: list[Json], names: Json) -> Json:
+def _sweep(sweep: CaseSweep, lines: list[Json], names: Json) -> Json:
     rows = [
         {
             **case,
@@ -134,7 +136,7 @@ def _sweep(sweep: CaseSweep, columns: list[GridKernel], lines: list[Json], names
             and any(UNPROVEN in one for one in case["recommended"]["warnings"]),
             # It is the fastest kernel's, so it says nothing of a pick that is slower.
             "shareOfLimit": None if _is_pick_slower(case) else case["shareOfLimit"],
-            "cells": [_cell(case, kernel, names) for kernel in columns],
+            "cells": [_cell(case, line["kernel"], line["label"]) for line in lines],
         }
         for case in sweep["cases"]
     ]
@@ -163,13 +165,13 @@ def _gain_of_pick(case: MeasuredCase) -> float | None:
     return round(gain * (case["results"][0]["medianNs"] or 0) / pick["medianNs"], 2)
 
 
-def _cell(case: MeasuredCase, kernel: GridKernel, names: Json) -> Json:
+def _cell(case: MeasuredCase, kernel: GridKernel, label: str) -> Json:
     outcome = next((one for one in case["results"] if one["kernel"] == kernel["slug"]), None)
     if outcome is None:
         return {}
     return {
         **outcome,
-        "name": names[kernel["slug"]],
+        "label": label,
         "word": _short_status(outcome),
         "is_winner": kernel["slug"] in case["winners"] and case["rivals"] > 1,
         "tint": bisect_left(TINT_RATIOS, outcome["ratio"] or 1),

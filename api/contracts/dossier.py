@@ -64,7 +64,8 @@ def contract_dossier(
     kernel: str = "",
 ) -> schema.ContractDossier:
     """Without a `page`, it has every case."""
-    results = Results([contract], contract.pass_name)
+    tried_on = reads.tried_devices(contract.operation.pk, contract.problem_digest)
+    results = Results([contract], contract.pass_name, tried_on)
     setting = results.setting(hardware, mode)
     grid = results.grid(contract, setting)
     page_size = max(MIN_CASES_ON_A_PAGE, CELLS_ON_A_PAGE // max(1, len(contract.adapters)))

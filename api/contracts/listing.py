@@ -1,7 +1,7 @@
 """Lists the contracts, with the libraries that win on the chosen device and mode."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from api.common.scope import devices_by_slug, names_of_card
@@ -22,16 +22,24 @@ MOST_MEASURED = "most-measured"
 class Results:
     """Knows on which devices, and in which modes, some contracts have results in one pass."""
 
-    def __init__(self, contracts: Sequence[StoredContract], pass_name: Pass = "forward") -> None:
+    def __init__(
+        self,
+        contracts: Sequence[StoredContract],
+        pass_name: Pass = "forward",
+        tried_on: Iterable[Hardware] = (),
+    ) -> None:
+        """The devices `tried_on` have outcomes of edge cases, and count even without a time."""
         self._grids: dict[int, list[Grid]] = defaultdict(list)
-        found: dict[Hardware, Counter[str]] = defaultdict(Counter)
+        found = defaultdict(Counter[str], {device: Counter[str]() for device in tried_on})
         for grid in grids_of(
             [contract.operation.pk for contract in contracts], pass_name=pass_name
         ):
             self._grids[grid.operation_id].append(grid)
             found[grid.hardware][grid.mode] += grid.summary["caseCount"]
-        # GPUs come first, and then the most measured.
-        devices = sorted(found, key=lambda d: (d.vendor == CPU_VENDOR, -found[d].total(), d.model))
+        # Those with times come first. Of each kind GPUs do, and then the most measured.
+        devices = sorted(
+            found, key=lambda d: (not found[d], d.vendor == CPU_VENDOR, -found[d].total(), d.model)
+        )
         self._case_counts = found
         self._modes: dict[Hardware, list[str]] = {
             one: [mode for mode in MODES if mode in found[one]] for one in devices

@@ -6,10 +6,10 @@ from django.db.models import Q, QuerySet
 
 from api.common.schema import Named
 from catalog.db.prepared import prepared
-from catalog.models import Implementation, Operation, SourceFile
+from catalog.models import Hardware, Implementation, Operation, SourceFile
 from catalog.source import is_served
 from contests.contract import Adapter
-from evidence.models import Run
+from evidence.models import EdgeReportFile, Run
 from evidence.ranking.rows import for_rows
 from evidence.units import NANOSECONDS_PER
 
@@ -46,6 +46,15 @@ def served_files(kernel_ids: Collection[int]) -> QuerySet[SourceFile, tuple[int,
     served = Implementation.objects.filter(is_served(), pk__in=kernel_ids).values("pk")
     files = SourceFile.objects.filter(implementation__in=served)
     return files.values_list("implementation", "path", "digest")
+
+
+@prepared
+def tried_devices(operation_id: int, problem_digest: str) -> QuerySet[Hardware]:
+    """Return the devices on which any kernel has been through a contract's edge cases."""
+    reports = EdgeReportFile.objects.filter(
+        implementation__operation=operation_id, problem_digest=problem_digest
+    )
+    return Hardware.objects.filter(pk__in=reports.values("hardware"))
 
 
 @prepared

@@ -39,7 +39,10 @@ class MeasuredDevice(TypedDict):
 
 
 class Setting(TypedDict):
-    """`devices` have results. The times in this answer are for `hardware` and `mode`."""
+    """The times in this answer are for `hardware` and `mode`.
+
+    `devices` have results. One without `modes` has only outcomes of edge cases.
+    """
 
     devices: list[MeasuredDevice]
     hardware: MeasuredDevice | None

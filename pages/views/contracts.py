@@ -21,6 +21,7 @@ from catalog.contracts import StoredContract
 from contests.case_text import case_text
 from contests.limits import MAX_CASE_BYTES, MAX_CASE_FLOPS
 from evidence.measuring.measure_jobs import benches_of
+from evidence.ranking.head_to_head import grids_of
 from pages.choices import setting_of
 from pages.contract_grid import grid_of
 from pages.forms import chosen_place, place_field
@@ -31,7 +32,7 @@ from pages.reported_times import reported_of
 from pages.views.submitting import form_page, is_under_way
 from runner.edge_cases.report import EdgeReport
 from runner.options import lacked_options
-from runner.spec import PASSES, Json
+from runner.spec import PASSES, Json, Pass
 
 MAX_LISTED_JOBS = 20
 
@@ -75,9 +76,15 @@ def contract(request: HttpRequest, name: str) -> Context:
         "json_url": json_in_mode(request, dossier["mode"], found.pass_name),
         "reported": reported_of(request, found, dossier),
         "input_dtypes": found.input_dtypes,
+        "timed_pass": None if dossier["caseCount"] else _other_timed_pass(found),
         "asked": asked,
         "jobs": listed_jobs(benches_of(found).unfinished()[:MAX_LISTED_JOBS]),
     }
+
+
+def _other_timed_pass(contract: StoredContract) -> Pass | None:
+    others = (one for one in contract.passes if one != contract.pass_name)
+    return next((one for one in others if grids_of([contract.operation.pk], pass_name=one)), None)
 
 
 @takes_a_form

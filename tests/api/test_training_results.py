@@ -53,6 +53,22 @@ def loaded(db, tmp_path):
     return forward
 
 
+def test_a_pass_without_times_shows_its_edge_cases_and_leads_to_the_other(db, tmp_path, client):
+    forward = copy_contract(tmp_path, NAME)
+    training = forward.in_pass("training")
+    times = [made_up(training, name, SHORT, 1e6) for name in ("liger", "liger-large-chunks")]
+    write_results(forward, [*times, made_up_edges(forward, "fla", {"strided_rows": "wrong"})])
+    load_contracts(tmp_path)
+    grid = client.get(f"/api/v1/contracts/{NAME}").json()
+    assert (grid["hardware"]["model"], grid["hardware"]["modes"]) == (GPU, [])
+    outcomes = {row["name"]: row["outcomes"] for row in grid["edgeCases"]}
+    assert outcomes["strided_rows"] == {f"{NAME}-fla": "wrong"}
+    page = client.get(f"/contracts/{NAME}").text
+    assert "/edge-cases/strided_rows" in page and "The training pass has times" in page
+    page = client.get(f"/contracts/{NAME}", {"pass": "training"}).text
+    assert 'data-name="Liger Kernel, large chunks"' in page
+
+
 def short(slugs):
     return [slug.removeprefix(f"{NAME}-") for slug in slugs]
 
