@@ -7,6 +7,8 @@ from itertools import cycle, islice, product
 from pathlib import Path
 from urllib.parse import urlencode
 
+from contests.folders import shipped_names
+
 SUBJECTS = (
     *("rmsnorm", "layernorm", "softmax", "matmul", "gemv", "prefix sum", "histogram", "rope"),
     *("atention", "paged attention decode", "mixture of experts", "conv2d", "sampling", "sort"),
@@ -26,6 +28,8 @@ def steps_by_title(database: Path, hit_count: int) -> dict[str, list[str]]:
             for table in ("catalog_implementation", "catalog_operation")
         )
     contracts = [one.removeprefix("contract-") for one in operations if one.startswith("contract-")]
+    # A home that was never served has none yet, and its probe loads ours.
+    contracts = contracts or [*shipped_names()]
     searches = [phrasing.format(subject) for phrasing, subject in product(PHRASINGS, SUBJECTS)]
     paths = {
         "Implementation JSON": [f"/api/v1/implementations/{slug}" for slug in kernels],
