@@ -4,6 +4,8 @@ A contract is an operation, and is stored in that operation's manifest. That is 
 operation's digest, so a later release may add an adapter or reword a title.
 """
 
+import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -107,6 +109,36 @@ def adapters_calling(
         for adapter in contract.in_pass(pass_name).adapters
         if adapter.called_lineage == lineage
     ]
+
+
+def library_twins(contract: StoredContract) -> dict[int, list[Adapter]]:
+    """Return, by their keys, the imported kernels that the contract's adapters stand for.
+
+    Such a kernel is for an operation that means the same. Its install line brings the adapters'
+    library, and it is in their language.
+    """
+    rows = _installable_in(contract.families).values_list(
+        "pk", "operation__family", "operation__slug", "language", "install_command"
+    )
+    twins = defaultdict(list)
+    for pk, family, slug, language, command in rows:
+        if contract.means_the_same_as(family, slug):
+            installed = re.findall(r"[\w.-]+", command.removeprefix("pip install"))[:1]
+            for one in contract.adapters:
+                if [one.library.package] == installed and one.language == language:
+                    twins[pk].append(one)
+    return twins
+
+
+def possible_twins(operation_ids: Collection[int]) -> set[int]:
+    """Return the kernels that may be `library_twins` of any contracts among the operations."""
+    families = {name for one in contracts_among(operation_ids).values() for name in one.families}
+    return set(_installable_in(families).values_list("pk", flat=True))
+
+
+def _installable_in(families: Collection[str]) -> QuerySet[Implementation]:
+    kernels = Implementation.objects.filter(operation__family__in=families)
+    return kernels.exclude(install_command="").exclude(operation__problem_key__range=KEY_RANGE)
 
 
 def case_workload(contract: Contract, case: Json) -> Workload:

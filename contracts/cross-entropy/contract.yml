@@ -35,6 +35,9 @@ names:
   - "*-cross-entropy"
   - "*-cross-entropy-loss"
   - "!*-linear-*"
+  # These split the vocabulary among GPUs.
+  - "!*-megatron-*"
+  - "!*-parallel-*"
 adapters:
   pytorch:
     library: pytorch

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -10,9 +11,10 @@ from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.lookups import In
 
+from catalog.contracts import contracts_meaning
 from catalog.db.batches import batches
 from catalog.db.unindexed import unindexed_text
-from catalog.models import SourceFile, Workload
+from catalog.models import Implementation, SourceFile, Workload
 from evidence.doubts.across_gpus import GpuResult
 from evidence.doubts.floor import DENSE_FAMILIES, Traffic, timed_traffic
 from evidence.doubts.rules import RULES_VERSION, Reported, find_doubts
@@ -20,6 +22,7 @@ from evidence.doubts.scanner import ScanVerdict
 from evidence.doubts.scans import SCANNER_VERSION
 from evidence.doubts.scope import reported_cohorts, reported_runs
 from evidence.models import Cohort, Doubt, Run, SourceScan
+from evidence.ranking.edge_cases import failed_twins
 from evidence.ranking.failures import NOT_UPLOADED
 from evidence.ranking.standings import rerank
 from evidence.units import to_ns
@@ -91,8 +94,19 @@ def _by_workload(runs: QuerySet[Run]) -> Iterator[tuple[int, Iterator[Reported]]
         unit=F("cohort__unit"),
         is_known_wrong=Exists(_wrong_answers_of_same_kernel()),
     )
+    reported = partial(_reported, failed_adapters=_failed_adapters(runs))
     for workload_id, group in groupby(rows.iterator(), itemgetter("workload_id")):
-        yield workload_id, map(_reported, group)
+        yield workload_id, map(reported, group)
+
+
+def _failed_adapters(runs: QuerySet[Run]) -> dict[int, str]:
+    """Return, by kernel, an adapter which shows that its install line brings a faulty kernel."""
+    kernels = Implementation.objects.filter(pk__in=runs.values("implementation_id"))
+    named = kernels.exclude(install_command="").values_list("operation__family", "operation__slug")
+    contracts = {one.name: one for names in set(named) for one in contracts_meaning(*names)}
+    return {
+        pk: slug for name in sorted(contracts) for pk, slug in failed_twins(contracts[name]).items()
+    }
 
 
 def _wrong_answers_of_same_kernel() -> QuerySet[Run]:
@@ -105,11 +119,11 @@ def _wrong_answers_of_same_kernel() -> QuerySet[Run]:
     )
 
 
-def _reported(row: Mapping[str, Any]) -> Reported:
+def _reported(row: Mapping[str, Any], failed_adapters: Mapping[int, str]) -> Reported:
     result = GpuResult(row["pk"], row["gpu"], row["entrant_id"], to_ns(row["value"], row["unit"]))
-    return Reported(
-        result, row["implementation_id"], row["upstream_id"], row["metric"], row["is_known_wrong"]
-    )
+    kernel_id = row["implementation_id"]
+    faults = row["is_known_wrong"], failed_adapters.get(kernel_id)
+    return Reported(result, kernel_id, row["upstream_id"], row["metric"], *faults)
 
 
 def _traffic_by_workload(workload_ids: list[int]) -> dict[int, list[Traffic]]:

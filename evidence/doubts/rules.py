@@ -11,7 +11,7 @@ from evidence.doubts.scanner import ScanVerdict
 
 # Raise this when the same catalog would get other doubts or reasons, as it does when a card's
 # figures change. Stored doubts then follow by themselves.
-RULES_VERSION = 3
+RULES_VERSION = 4
 
 # Answers carry these, so they never change.
 IMPOSSIBLE_TIME = "IMPOSSIBLE_TIME"
@@ -47,6 +47,8 @@ class Reported(NamedTuple):
     metric: str
     # Whether its kernel has a wrong answer on record, for any workload of the operation.
     is_known_wrong: bool = False
+    # The slug of an adapter that calls the same kernel of its library, and fails an edge case.
+    failed_adapter: str | None = None
 
 
 def find_doubts(
@@ -61,6 +63,10 @@ def find_doubts(
         reasons = {SUSPECT_SOURCE: marked_source(verdicts.get(run.implementation_id, ()))}
         if run.is_known_wrong:
             reasons[WRONG_ELSEWHERE] = "The kernel gave a wrong answer in another run."
+        elif run.failed_adapter:
+            reasons[WRONG_ELSEWHERE] = (
+                f"Its library fails a required edge case of this operation in {run.failed_adapter}."
+            )
         if impossible := impossible_time(result.time_ns):
             reasons[IMPOSSIBLE_TIME] = impossible
         else:

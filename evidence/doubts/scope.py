@@ -6,9 +6,10 @@ from typing import Any
 from django.db.models import Model, QuerySet
 from django.db.models.lookups import Exact
 
+from catalog.contracts import possible_twins
 from catalog.db.batches import batches
 from catalog.db.unindexed import unindexed_text
-from catalog.models import Blob, Operation, SourceFile, Workload
+from catalog.models import Blob, Implementation, Operation, SourceFile, Workload
 from evidence.models import Cohort, Run, RunQuerySet
 from evidence.units import NANOSECONDS_PER
 
@@ -16,6 +17,7 @@ from evidence.units import NANOSECONDS_PER
 LOOKUPS: dict[type[Model], str] = {
     Operation: "workload__operation",
     Workload: "workload",
+    Implementation: "runs__implementation",
     Blob: "runs__implementation__files__digest",
     SourceFile: "runs__implementation__files",
 }
@@ -37,7 +39,12 @@ def reported_runs() -> RunQuerySet:
 def cohorts_depending_on(model: type[Model], pks: Iterable[Any]) -> set[int]:
     if model not in LOOKUPS:
         return set()
-    found = (Cohort.objects.filter(**{f"{LOOKUPS[model]}__in": batch}) for batch in batches(pks))
+    found = []
+    for batch in batches(pks):
+        found.append(Cohort.objects.filter(**{f"{LOOKUPS[model]}__in": batch}))
+        if model is Operation:
+            # A contract's adapters decide what is held against their libraries' reported runs.
+            found.append(Cohort.objects.filter(runs__implementation__in=possible_twins(batch)))
     return {pk for cohorts in found for pk in cohorts.values_list("pk", flat=True)}
 
 

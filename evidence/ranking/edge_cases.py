@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
-from catalog.contracts import StoredContract, contract_of
+from catalog.contracts import StoredContract, contract_of, library_twins, possible_twins
 from catalog.db.batches import batches
-from catalog.models import Operation
+from catalog.models import Implementation, Operation
 from contests.contract import ListedEdgeCase
 from evidence.models import Cohort, EdgeReportFile, Run
 from evidence.ranking.policy import EdgeVerdict
@@ -85,9 +85,27 @@ def failed_kernels(kernel_ids: Collection[int]) -> set[int]:
     }
 
 
+def failed_twins(contract: StoredContract) -> dict[int, str]:
+    """Return the imported kernels whose adapters all fail a required edge case, with one's slug."""
+    if not (twins := library_twins(contract)):
+        return {}
+    adapters = Implementation.objects.filter(digest__in=[one.digest for one in contract.adapters])
+    ids = dict(adapters.values_list("digest", "pk"))
+    failed = failed_kernels([*ids.values()])
+    return {
+        pk: own[0].slug
+        for pk, own in twins.items()
+        if all(ids.get(a.digest) in failed for a in own)
+    }
+
+
 def cohorts_of_kernels(kernel_ids: Iterable[int]) -> set[int]:
-    """Return the cohorts to rank again when these kernels gain a report."""
-    runs = (Run.objects.filter(implementation__in=batch) for batch in batches(kernel_ids))
+    """Return the cohorts to judge and rank again when these kernels gain a report."""
+    ids = {*kernel_ids}
+    kernels = (Implementation.objects.filter(pk__in=batch) for batch in batches(ids))
+    operation_ids = {pk for each in kernels for pk in each.values_list("operation", flat=True)}
+    ids |= {pk for batch in batches(operation_ids) for pk in possible_twins(batch)}
+    runs = (Run.objects.filter(implementation__in=batch) for batch in batches(ids))
     return {pk for each in runs for pk in each.values_list("cohort", flat=True).distinct()}
 
 

@@ -11,6 +11,7 @@ from evidence.withholding import WITHHELD
 from mirror.contracts import load_contracts
 from mirror.exports.writing import exported_rows
 from tests.helpers.contracts import GPU, LARGE, SMALL, copy_contract, made_up, made_up_edges
+from tests.mirror.test_import_liger import checkout  # noqa: F401
 
 SETTING = {"hardware": GPU, "mode": "device"}
 TIMES_NS = {"flashinfer": 2000, "liger": 4000, "pytorch": 6000}
@@ -127,6 +128,34 @@ def test_an_edited_edge_case_drops_its_outcomes_and_no_time(client, contract, re
     assert recommended(client)[:2] == ["rmsnorm-flashinfer", False]
     problem = Operation.objects.get(slug="contract-rmsnorm").current_problem()
     assert problem.for_runner().files["edge_cases.py"].decode() == edited
+
+
+@pytest.mark.parametrize("is_imported_first", [True, False])
+def test_a_librarys_reported_kernel_is_not_offered_while_its_adapter_fails(
+    client,
+    report,
+    command,
+    is_imported_first,
+    checkout,  # noqa: F811
+):
+    def passed_over():
+        command("verify")
+        answer = client.get("/api/v1/search?q=op:liger-rms-norm").json()
+        # Its kernel in another language is another kernel.
+        assert answer["bestDeployable"]
+        return {
+            one["implementation"]["name"]: [reason["code"] for reason in one["reasons"]]
+            for one in answer["excluded"]
+        }
+
+    if is_imported_first:
+        command("import", "liger", checkout)
+        assert passed_over() == {}
+    report("liger", {"zeros": "wrong"})
+    command("import", "liger", checkout)
+    assert passed_over() == {"liger 0.2.1": ["WRONG_ELSEWHERE"]}
+    report("liger", version="2.0")
+    assert passed_over() == {}
 
 
 def test_a_failed_kernel_is_neither_unmeasured_nor_a_fallback(client, report):
