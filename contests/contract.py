@@ -284,6 +284,10 @@ class Contract(Part, frozen=True):
         is_training = wanted == "training" or adapter in self.training.adapters
         return "training" if is_training else "forward"
 
+    def passes_of(self, adapter: Adapter | None) -> list[Pass]:
+        """Return those that a kernel has. One that is no adapter may have all."""
+        return [one for one in self.passes if self.pass_for(adapter, one) == one]
+
     def in_pass(self, name: Pass) -> Self:
         """Return it with the cases, formulas, digest, edge cases and adapters of that pass."""
         if name == self.pass_name:

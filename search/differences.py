@@ -47,6 +47,8 @@ IMPLIED = {
     "sparse": ("topk",),
     "entropy": ("softmax",),
 }
+# An activation's gated form, which also multiplies. Its name is read as that one word.
+GATED = {"silu": "swiglu", "gelu": "geglu"}
 
 
 def lacking(profile: OperationProfile, reading: ReadQuery, *, ran_there: bool) -> list[str]:
@@ -80,6 +82,8 @@ def unasked(profile: OperationProfile, reading: ReadQuery) -> list[str]:
             # "Norm" asks for any kind of norm. MLA takes other inputs than attention does.
             if term == "mla" or terms.isdisjoint(words.broader(term))
         ]
+        if any(_is_only_gated(profile, term) for term in terms):
+            found.append("mul")
         found = found or _other_steps(profile, asked)
     return found
 
@@ -96,6 +100,10 @@ def _name_terms(name: str) -> list[str]:
     return words.terms(name)
 
 
+def _is_only_gated(profile: OperationProfile, term: str) -> bool:
+    return term in GATED and _is_named(profile, GATED[term]) and not _is_named(profile, term)
+
+
 def _is_named(profile: OperationProfile, term: str) -> bool:
     return bool(profile.weights.get(term, 0) > DESCRIPTION_WEIGHT)
 
@@ -105,7 +113,7 @@ def _has(profile: OperationProfile, term: str, reading: ReadQuery, *, has_subjec
     if term == "sampling":
         # Publishers also file the steps before a draw under sampling.
         return term in _name_terms(profile.operation.name)
-    if _follows_from_dtypes(profile, term, reading):
+    if _follows_from_dtypes(profile, term, reading) or _is_only_gated(profile, term):
         return True
     is_subject = term in vocabulary.OPERATIONS or (term in vocabulary.KNOWN and not has_subject)
     is_block = all(len(name) > MAX_PLAIN_NAME_TERMS for name in profile.names)

@@ -4,14 +4,15 @@ from dataclasses import replace
 from itertools import islice
 from typing import Literal
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from catalog.contracts import is_contract
 from catalog.db.prepared import prepared
 from catalog.indexes.source import Hit, find_in_source
 from catalog.models import Implementation, OperationProfile
 from evidence.models import Cohort, Run
-from search.criteria import Criteria
+from evidence.ranking.head_to_head import grids_of
+from search.criteria import Criteria, eligible_runs
 from search.matching import OperationMatch, match_operations
 from search.reading import ReadQuery
 
@@ -106,6 +107,8 @@ def hints_for(
     is_forward_contract = kin and is_contract(kin[0].operation) and not query.timed_pass
     if is_forward_contract and query.on("memory") and "backward" in kin[0].weights:
         hints.append("This is the forward pass alone. Add `training` for forward and backward.")
+    if kin and not (query.timed_pass or is_contract(kin[0].operation)):
+        hints += _hints_on_training(fitting)
     if kin and not reading.operations:
         first, chosen = fitting[0].profile, kin[0]
         if chosen.kin != first.kin and not is_contract(chosen.operation):
@@ -127,9 +130,19 @@ def hints_for(
     return hints
 
 
-def hints_on_graph_rivals(cohort_key: str) -> list[str]:
+def _hints_on_training(fitting: list[OperationMatch]) -> list[str]:
+    """Name a contract that was passed over because all of its times are for training."""
+    contract = next((match for match in fitting if is_contract(match.operation)), None)
+    if not contract or grids_of([contract.pk]) or not grids_of([contract.pk], pass_name="training"):
+        return []
+    return [
+        f"{contract.operation.name} has checked times for training. Add `training` to see them."
+    ]
+
+
+def hints_on_graph_rivals(cohort_key: str, criteria: Criteria) -> list[str]:
     """Name the kernels that a ranking lacks, although they hold a rank on its case in a graph."""
-    if not (names := [*dict.fromkeys(_ranked_only_in_a_graph(cohort_key))]):
+    if not (names := [*dict.fromkeys(_ranked_only_in_a_graph(cohort_key, criteria.on_all_runs))]):
         return []
     return [
         f"Ranked on this case only in `graph` mode, and perhaps faster: {'; '.join(names)}. "
@@ -138,9 +151,9 @@ def hints_on_graph_rivals(cohort_key: str) -> list[str]:
 
 
 @prepared
-def _ranked_only_in_a_graph(cohort_key: str) -> QuerySet[Run, str]:
+def _ranked_only_in_a_graph(cohort_key: str, condition: Q) -> QuerySet[Run, str]:
     cohort = Cohort.objects.filter(key=cohort_key)
-    in_a_graph = Run.objects.ranked().filter(
+    in_a_graph = eligible_runs(condition).filter(
         cohort__workload__in=cohort.values("workload"),
         cohort__hardware__in=cohort.values("hardware"),
         cohort__mode="graph",

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from catalog.contracts import contracts_among
 from catalog.db.prepared import prepared
 from catalog.models import Implementation
-from evidence.models import EdgeReportFile, Run, Standing
+from evidence.models import Cohort, EdgeReportFile, Run, Standing
 from evidence.ranking.edge_cases import failed_kernels
 from evidence.units import format_peak_memory
 from search.cases import TimedCase
@@ -24,6 +25,7 @@ class Unranked(NamedTuple):
     install_command: str
     architectures: list[str]
     has_edge_reports: bool
+    lineage: str
 
 
 class Shortlist(NamedTuple):
@@ -112,15 +114,34 @@ def unranked(operation_ids: Collection[int], criteria: Criteria) -> list[Unranke
     """
     if criteria.asks_for_evidence:
         return []
-    rows = [*map(Unranked._make, _unranked(operation_ids, Q(*criteria.on_kernels.values())))]
+    condition, is_training = Q(*criteria.on_kernels.values()), criteria.query.wants_gradients
+    rows = [*map(Unranked._make, _unranked(operation_ids, condition, is_training=is_training))]
+    lacking = _lineages_without_pass({one.operation_id for one in rows}, is_training)
+    rows = [one for one in rows if one.lineage not in lacking]
     tried = [one.pk for one in rows if one.has_edge_reports]
     failed = failed_kernels(tried) if tried else set()
     return sorted((one for one in rows if one.pk not in failed), reverse=True)
 
 
+def _lineages_without_pass(operation_ids: set[int], is_training: bool) -> set[str]:
+    """Return those of the contracts' adapters that lack the pass which was asked for."""
+    wanted = "training" if is_training else "forward"
+    return {
+        adapter.lineage
+        for contract in contracts_among(operation_ids).values()
+        for adapter in contract.all_adapters
+        if wanted not in contract.passes_of(adapter)
+    }
+
+
 @prepared
-def _unranked(operation_ids: Collection[int], condition: Q) -> QuerySet[Implementation, Any]:
+def _unranked(
+    operation_ids: Collection[int], condition: Q, *, is_training: bool
+) -> QuerySet[Implementation, Any]:
     places = Standing.objects.filter(run__implementation=OuterRef("pk"), rank__isnull=False)
+    if is_training:
+        forward = Cohort.objects.of_contracts().of_pass("forward")
+        places = places.exclude(Exists(forward.filter(pk=OuterRef("cohort"))))
     kernels = Implementation.objects.filter(operation__in=operation_ids)
     later = Implementation.objects.filter(
         lineage=OuterRef("lineage"), sequence__gt=OuterRef("sequence")
@@ -129,7 +150,7 @@ def _unranked(operation_ids: Collection[int], condition: Q) -> QuerySet[Implemen
     found = kernels.filter(condition, ~Exists(places), ~Exists(later), ~Exists(failures))
     is_tried = Exists(EdgeReportFile.objects.filter(implementation=OuterRef("pk")))
     return found.values_list(
-        "pk", "operation", "install_command", "declared_architectures", is_tried
+        "pk", "operation", "install_command", "declared_architectures", is_tried, "lineage"
     )
 
 

@@ -126,6 +126,7 @@ def _results(
             "slug": kernel.slug,
             **setting,
             "pass": contract.pass_name,
+            "passes": contract.passes_of(adapter),
             "contract": _reference(contract),
             "library": library_facts(adapter.library),
             "calls": adapter.calls,

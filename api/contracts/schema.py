@@ -238,6 +238,7 @@ class VersionedTime(TypedDict):
 
 
 class AdapterResults(Named, Setting, InPass):
+    passes: list[Pass]
     contract: ContractReference
     library: AdaptedLibrary
     calls: str

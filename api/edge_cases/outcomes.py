@@ -59,10 +59,16 @@ def tried_devices(kernel: Implementation) -> list[tuple[schema.TriedDevice, Hard
 def kernel_edge_cases(
     kernel: Implementation, pass_name: str = "forward"
 ) -> list[schema.KernelEdgeCases]:
-    """Return its outcomes on each device. Only a contract's kernel has any."""
+    """Return its outcomes in each pass, this one first. Only a contract's kernel has any."""
     if (contract := contract_of(kernel.operation)) is None:
         return []
-    contract = contract.in_pass(contract.pass_for(contract.adapter_of(kernel), pass_name))
+    passes = sorted(contract.passes_of(contract.adapter_of(kernel)), key=pass_name.__ne__)
+    return [row for one in passes for row in _on_each_device(kernel, contract.in_pass(one))]
+
+
+def _on_each_device(
+    kernel: Implementation, contract: StoredContract
+) -> list[schema.KernelEdgeCases]:
     is_withheld = contract.operation.pk in withheld_operation_ids()
     edge_cases = listed_edge_cases(contract, is_withheld=is_withheld)
     return [

@@ -8,6 +8,7 @@ from api.common import parts
 from api.common import schema as common
 from api.contracts.links import across_versions, adapter_results
 from api.edge_cases.outcomes import kernel_edge_cases
+from api.edge_cases.schema import KernelEdgeCases
 from api.http.errors import not_found
 from api.http.readers import Reader, source_for
 from api.implementations import schema
@@ -31,6 +32,7 @@ from evidence.ranking.best_run import best_of, fastest_ranked_runs, is_on_cpu, t
 from evidence.ranking.policy import LEVELS
 from evidence.ranking.rows import for_rows
 from jobs.queues import describe
+from runner.edge_cases.report import FAILURES
 
 MAX_FAILED_RUNS = 20
 MAX_TWINS = 20
@@ -99,6 +101,10 @@ def implementation_dossier(
     is_withheld = source.is_withheld and not source.is_readers_own
     adapters = adapter_results(implementation, versions, max_cases, setting)
     callers = [_by_slug(one["slug"])[0] for one in adapters if one["slug"] != implementation.slug]
+    pass_name = setting.get("pass_name", "forward")
+    edge_cases = [
+        row for one in (implementation, *callers) for row in kernel_edge_cases(one, pass_name)
+    ]
     return {
         "illustrative": False,
         "implementation": _identity(implementation, is_withheld=is_withheld),
@@ -150,20 +156,10 @@ def implementation_dossier(
         "bestResultCount": len(best),
         "disagreements": [row for run in shown for row in replications(run) if not row["agrees"]],
         "adapters": adapters,
-        "edgeCases": [
-            row
-            for one in (implementation, *callers)
-            for row in kernel_edge_cases(one, setting.get("pass_name", "forward"))
-        ],
+        "edgeCases": edge_cases,
         "acrossVersions": versions,
         "failedRuns": failures,
-        "limitations": sorted(
-            {
-                f"A run on {row['hardware']['model']} ended in {row['status'].replace('_', ' ')}."
-                for row in failures
-                if row["blamesKernel"]
-            }
-        ),
+        "limitations": _limitations(failures, edge_cases),
         "measuring": _measuring(source),
         "previous": _previous(previous, shown) if previous else None,
         "history": _history(source),
@@ -180,6 +176,21 @@ def implementation_dossier(
         },
         "sourceCode": source_code(source, previous, with_source=with_source),
     }
+
+
+def _limitations(failures: list[common.FailedRun], edge_cases: list[KernelEdgeCases]) -> list[str]:
+    ended = {
+        f"A run on {row['hardware']['model']} ended in {row['status'].replace('_', ' ')}."
+        for row in failures
+        if row["blamesKernel"]
+    }
+    failed: dict[str, set[str]] = {"forward": set(), "training": set()}
+    for row in edge_cases:
+        required = (one for one in row["outcomes"] if one["required"])
+        failed[row["pass"]] |= {one["name"] for one in required if one["outcome"] in FAILURES}
+    only_training = (f"{name} in training" for name in failed["training"] - failed["forward"])
+    names = ", ".join([*sorted(failed["forward"]), *sorted(only_training)])
+    return [*sorted(ended), *[f"Of the required edge cases, it fails {names}."] * bool(names)]
 
 
 def _deciding_first(implementation: Implementation) -> list[common.LicenseStatement]:

@@ -87,7 +87,7 @@ def search_dossier(
     lacking = None if is_answered else unmeasured_case(reading, criteria, kin[0] if kin else None)
     hints = hints_for(replace(reading, unknown_words=unexplained), matches, kin)
     if is_answered and resolved["cohort"] and not query.on("mode"):
-        hints += hints_on_graph_rivals(resolved["cohort"]["key"])
+        hints += hints_on_graph_rivals(resolved["cohort"]["key"], criteria)
     models = reading.models if reading.is_only_models else query.wanted("model")
     is_only_skills = skill_ids and not (matches or hits or reading.kernels)
     return {

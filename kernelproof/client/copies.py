@@ -21,6 +21,7 @@ EXAMPLE_SUFFIX, EXAMPLE_NAME = ".example", "example.py"
 NOTICE_OPENING = "Vendored with Kernelproof: "
 ADAPTER_LINEAGE = "contract/"
 ADAPTER_NOTE = "That is the licence of the library that it calls. The adapter's own follows."
+PIN = re.compile(r"([\w.-]+)==(\S+)", re.ASCII)
 RELEASE = re.compile(r"\d[\w.!]*", re.ASCII)
 
 
@@ -177,11 +178,16 @@ def companions_of(
 
 
 def requirements_of(dossier: Dossier) -> list[str]:
-    """Pin each package to its version in the kernel's latest run, on a GPU if it has had one."""
+    """Pin each package to its version in the kernel's latest run, on a GPU if it has had one.
+
+    A kernel without a time takes the pins of its install line.
+    """
     stacks = sorted(
         dossier.across_versions, key=lambda one: ("driver" in one.versions, one.observed_at)
     )
-    versions = stacks[-1].versions if stacks else {}
+    install = dossier.usage.install
+    stated = dict(PIN.findall(install.command)) if install else {}
+    versions = stacks[-1].versions if stacks else stated
     return [pinned(one, versions.get(one, "")) for one in dossier.usage.packages]
 
 

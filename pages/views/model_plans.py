@@ -69,7 +69,8 @@ def model(request: HttpRequest, slug: str) -> Context | HttpResponse:
     by_name = {contract.name: contract for contract in contracts}
     has_vllm = any(row["vllm"] for row in plan["operations"])
     rows = [_row(row, by_name.get(row["contract"] or ""), has_vllm) for row in plan["operations"]]
-    command = partial(_model_command, plan, given.get("cache"))
+    step = {"phase": plan["phase"], "batch": plan["batch"], "context": plan["context"]}
+    command = partial(_model_command, plan, given.get("cache"), **step)
     can_vendor = plan["hardware"] and plan["dtype"] in CASE_DTYPES
     return {
         **plan,
@@ -83,18 +84,12 @@ def model(request: HttpRequest, slug: str) -> Context | HttpResponse:
         "vllm_options": summary.vllm_options(plan),
         "bars": _bars(rows, with_pytorch=plan["total"]["complete"]),
         "usual_steps": {
-            title: urlencode(({"shown": ""} if is_posted else in_address) | step)
-            for title, step in USUAL_STEPS.items()
+            title: urlencode(({"shown": ""} if is_posted else in_address) | usual)
+            for title, usual in USUAL_STEPS.items()
         },
         "vendor_command": can_vendor and command(vendor="best_kernels", api=api_url(request)),
         "measure_command": any(row["gap"] and row["gap"]["command"] for row in rows)
-        and command(
-            phase=plan["phase"],
-            batch=plan["batch"],
-            context=plan["context"],
-            measure=True,
-            local=True,
-        ),
+        and command(measure=True, local=True),
     }
 
 

@@ -8,7 +8,7 @@ from django.core.files.base import ContentFile
 
 from authoring.model_report import plan_lines
 from catalog.models import Implementation, Operation
-from tests.helpers.contracts import GPU
+from tests.helpers.contracts import GPU, load_rmsnorm
 from tests.helpers.model_plans import TINY, load_tiny_model
 from tests.helpers.schemas import assert_as_documented
 
@@ -121,6 +121,12 @@ def test_a_refused_config_is_named_and_comes_back_as_text(plan, client):
     assert "not valid JSON" in response.text
     assert "&lt;/textarea&gt;Qwen/Qwen3-8B</textarea>" in response.text
     assert client.get("/models/gpt2").status_code == 404
+
+
+def test_the_page_offers_the_package_of_its_own_step(db, tmp_path, client):
+    load_rmsnorm(tmp_path)
+    page = client.get("/models/llama-3.1-8b?phase=prefill&context=4096").text
+    assert "--phase prefill --batch 1 --context 4096 --vendor" in page
 
 
 def test_the_page_takes_a_large_config_and_keeps_it_in_its_form(db, client):

@@ -1,10 +1,12 @@
 """The training pass in a catalog: its own cohorts, memory, search, and what Liger reports."""
 
+import msgspec
 import pytest
 
 from catalog.contracts import stored_contract
 from catalog.models import Hardware, Implementation
 from evidence.ranking.gradients import proven_under_gradients
+from kernelproof.client.copies import Dossier, requirements_of
 from kernelproof.management.commands.search import _lines
 from mirror.contracts import load_contracts
 from search.grammar import parse
@@ -53,7 +55,9 @@ def loaded(db, tmp_path):
     return forward
 
 
-def test_a_pass_without_times_shows_its_edge_cases_and_leads_to_the_other(db, tmp_path, client):
+def test_a_pass_without_times_shows_its_edge_cases_and_leads_to_the_other(
+    command, tmp_path, client
+):
     forward = copy_contract(tmp_path, NAME)
     training = forward.in_pass("training")
     times = [made_up(training, name, SHORT, 1e6) for name in ("liger", "liger-large-chunks")]
@@ -67,6 +71,40 @@ def test_a_pass_without_times_shows_its_edge_cases_and_leads_to_the_other(db, tm
     assert "/edge-cases/strided_rows" in page and "The training pass has times" in page
     page = client.get(f"/contracts/{NAME}", {"pass": "training"}).text
     assert 'data-name="Liger Kernel, large chunks"' in page
+    (table := tmp_path / "times.csv").write_text(
+        csv_text({"kernel_name": "fused_linear_cross_entropy"})
+    )
+    command("import", "liger", table)
+    hints = client.get("/api/v1/search?q=linear cross entropy").json()["hints"]
+    assert "has checked times for training" in hints[0]
+
+
+def test_a_kernel_tells_its_faults_in_both_passes_and_a_copy_is_pinned(db, tmp_path, client):
+    forward = copy_contract(tmp_path, NAME)
+    training = made_up_edges(forward.in_pass("training"), "fla", {"long_prompt": "wrong"})
+    write_results(forward, [made_up_edges(forward, "fla"), training])
+    load_contracts(tmp_path)
+    answer = client.get(f"/api/v1/implementations/{NAME}-fla?include=source")
+    assert [row["pass"] for row in answer.json()["edgeCases"]] == ["forward", "training"]
+    (limitation,) = answer.json()["limitations"]
+    assert limitation.endswith("it fails long_prompt in training.")
+    pinned = requirements_of(msgspec.json.decode(answer.content, type=Dossier))
+    assert "fla-core" in {one.partition("==")[0] for one in pinned if "==" in one}
+    page = client.get(f"/implementations/{NAME}-fla").text
+    assert "In training:" in page and "See its training pass" in page
+
+
+def test_search_lists_the_kernels_that_lack_a_time_in_the_pass_asked_for(db, tmp_path, client):
+    def unmeasured(words):
+        answer = client.get("/api/v1/search", {"q": f"cross entropy {words}"}).json()
+        return {row["implementation"]["slug"] for row in answer["groups"]["supportedUnmeasured"]}
+
+    forward = copy_contract(tmp_path, "cross-entropy")
+    write_results(forward, [made_up(forward, "pytorch", forward.contract.cases([])[0], 1e6)])
+    load_contracts(tmp_path)
+    differing = unmeasured("backward") - unmeasured(""), unmeasured("") - unmeasured("backward")
+    assert {"cross-entropy-pytorch", "cross-entropy-fla-in-place"} <= differing[0]
+    assert "cross-entropy-flaggems" in differing[1]
 
 
 def short(slugs):
@@ -144,6 +182,7 @@ def test_search_answers_in_the_pass_and_the_memory_asked_for(
     assert (answer["cohort"]["pass"], *short(picks)) == (stated_pass, best, shipped)
     is_labelled = any(line.startswith("Least memory") for line in _lines(answer, ""))
     assert is_labelled == ("least" in words)
+    assert any(" ms and " in line and "iB on " in line for line in _lines(answer, ""))
     if "GB" in words:
         assert answer["bestEligible"]["warnings"][0].endswith("It holds 3.00 GiB.")
 

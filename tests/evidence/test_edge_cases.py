@@ -130,6 +130,15 @@ def test_an_edited_edge_case_drops_its_outcomes_and_no_time(client, contract, re
     assert problem.for_runner().files["edge_cases.py"].decode() == edited
 
 
+def test_a_hint_names_no_faster_kernel_that_fails_what_was_asked(client, contract, report):
+    save_results(contract.path, [made_up(contract, "fla", SMALL, 1000, "graph")])
+    report("fla", {"strided_rows": "wrong"})
+    report("pytorch")
+    assert "perhaps faster: FLA" in " ".join(search(client)["hints"])
+    answer = search(client, "strided")
+    assert (bool(answer["bestEligible"]), answer["hints"]) == (True, [])
+
+
 @pytest.mark.parametrize("is_imported_first", [True, False])
 def test_a_librarys_reported_kernel_is_not_offered_while_its_adapter_fails(
     client,

@@ -16,7 +16,7 @@ from evidence.refresh import refresh
 from mirror.contracts import load_contracts
 from mirror.starter import load_starter
 from runner.dtypes import dtypes_label
-from tests.helpers.contracts import load_rmsnorm
+from tests.helpers.contracts import copy_contract, load_rmsnorm
 from tests.helpers.upstreams import MIT, write_files
 from tests.mirror.test_import_liger import csv_text
 from tests.search.test_search import definition, solution, trace
@@ -184,3 +184,9 @@ def test_a_quantized_case_names_both_formats(ask, client, tmp_path):
         f"dtype=bf16 ({both}), "
         in list(table_lines(rows, {"product": ["float8_e4m3fn"]}, {"product": {}}))[1]
     )
+
+
+def test_a_gated_activation_adds_a_product_to_the_plain_one(ask, tmp_path):
+    load_contracts(copy_contract(tmp_path, "silu-and-mul").path)
+    differing = {one["slug"]: one["differs"] for one in ask("silu")["matches"]}
+    assert differing["contract-silu-and-mul"] == "adds `mul`"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from django.core.management.base import CommandParser
 
-from evidence.units import format_value, plural
+from evidence.units import format_peak_memory, format_value, plural
 from kernelproof.client.api import Api
 from kernelproof.management import base
 from runner.errors import InputError
@@ -108,6 +108,8 @@ def _licence(row: Json) -> str:
 def _offer(label: str, row: Json) -> Iterator[str]:
     time = format_value(row["primary"]["value"], row["primary"]["unit"])
     yield f"{label}: {row['implementation']['slug']}"
+    if row.get("peakBytes") is not None:
+        time += f" and {format_peak_memory(row['peakBytes'])}"
     yield f"  {time} on {row['hardware']['model']}, {row['workloadSummary']}"
     yield f"  {row['evidence']}, #{row['rank']} of {row['cohortSize']}, {_licence(row)}"
     if "summary" in row:
