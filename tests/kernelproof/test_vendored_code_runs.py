@@ -107,7 +107,8 @@ def test_requirements_have_the_versions_of_the_latest_run(command, client, api, 
             *("apache-tvm-ffi", "liger-kernel==2.0", "nvidia-cutlass-dsl"),
             *("nvidia-cutlass-dsl-libs-cu13", "torch==2.11.0"),
         ],
-        "rmsnorm-fla": ["fla-core", "torch"],
+        # It has no run, so its install line decides.
+        "rmsnorm-fla": ["fla-core==0.6.2", "torch==2.11.0"],
     }.items():
         assert command("vendor", slug, tmp_path / slug, *api)["requirements"] == expected
         written = (tmp_path / slug / f"{slug}.requirements.txt").read_bytes()
