@@ -294,9 +294,8 @@ def test_an_uploaded_result_is_reproducible_at_most_and_must_agree_with_itself(
     assert stored.json()["provenance"]["source"]["name"] == "Submitted here"
     assert_as_documented("POST", "/api/v1/results", 201, stored.json())
     assert upload().status_code == 200
-    ours, _ = record_result(
-        {**result, "wallSeconds": 1}, kernel, problem, Job.objects.create(payload={})
-    )
+    later = result | {"wallSeconds": result["wallSeconds"] + 1}
+    ours, _ = record_result(later, kernel, problem, Job.objects.create(payload={}))
     assert ours.cohort.key != stored.json()["cohort"]["comparisonKey"]
     assert stored.json()["confirmations"] == []
     command("export", tmp_path / "public")
