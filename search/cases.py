@@ -92,7 +92,7 @@ def measured_cases(profiles: list[OperationProfile], criteria: Criteria) -> list
         case
         for case in cases
         if case.operation_id not in of_contracts
-        or case.is_training == criteria.query.wants_gradients
+        or case.is_training == (criteria.query.contract_pass == "training")
     ]
     variants = asked_variants(profiles, criteria.query.required_terms)
     for case in cases:

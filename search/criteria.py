@@ -1,7 +1,7 @@
 """Turns a query's filters into conditions on operations, kernels, GPUs and runs."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
 from operator import or_
 
@@ -154,6 +154,10 @@ class Criteria:
             passes(filters, (one.value == mode for one in filters)) if filters else mode == "device"
         )
 
+    def admits_outcomes(self, outcomes: Mapping[str, str]) -> bool:
+        """Say whether a kernel's edge cases pass, as `on_runs` does in SQL."""
+        return all(outcomes.get(one.value) in _outcomes_meant(one) for one in self.query.on("edge"))
+
     def admits_dtypes(self, dtypes: list[str]) -> bool:
         if (asked := tuple(dtypes)) not in self._dtype_verdicts:
             filters = self.query.on("dtype")
@@ -254,11 +258,15 @@ def _is_trusted(level: str) -> Q:
 
 
 def _has_outcome(edge: SearchFilter) -> Q:
-    """Match the runs that are right on an edge case or, if it is negated, have it as a limit."""
     if not re.fullmatch(r"[a-z]\w*", edge.value, re.ASCII):
         return NOTHING
     outcome = KeyTextTransform(edge.value, KeyTransform("outcomes", "standing__edge_verdict"))
-    return Q(In(outcome, [*LIMIT_VERBS] if edge.is_negated else ["right"]))
+    return Q(In(outcome, _outcomes_meant(edge)))
+
+
+def _outcomes_meant(edge: SearchFilter) -> list[str]:
+    """A filter asks for kernels that are right on an edge case or, negated, have it as a limit."""
+    return [*LIMIT_VERBS] if edge.is_negated else ["right"]
 
 
 def _has_memory(asked: SearchFilter) -> Q:

@@ -55,7 +55,7 @@ def interpretation(reading: ReadQuery, kin: list[OperationProfile]) -> str:
         *reading.other_metrics,
         *(
             ["forward and backward"]
-            if kin and is_contract(kin[0].operation) and query.wants_gradients
+            if kin and is_contract(kin[0].operation) and query.contract_pass == "training"
             else []
         ),
         *(f"for {model}" for model in reading.models if not reading.is_only_models),
@@ -77,6 +77,17 @@ def differences(match: OperationMatch) -> str:
 
 def _quoted(terms: list[str]) -> str:
     return ", ".join(f"`{term}`" for term in terms)
+
+
+def _nearest(neighbours: list[OperationMatch]) -> OperationMatch:
+    """Return the first, or a contract that is as near, since that has checked kernels."""
+    first = neighbours[0]
+    as_near = (
+        one
+        for one in neighbours
+        if len(one.lacks) <= len(first.lacks) and len(one.adds) <= len(first.adds)
+    )
+    return next((one for one in as_near if is_contract(one.operation)), first)
 
 
 def _why_none_fits(reading: ReadQuery, nearest: OperationMatch) -> str:
@@ -101,14 +112,14 @@ def hints_for(
         hints.append(f"Left out {_quoted(reading.left_out)}, as not changing the operation.")
     fitting = [match for match in matches if match.fits]
     if matches and not fitting:
-        hints.append(_why_none_fits(reading, matches[0]))
+        hints.append(_why_none_fits(reading, _nearest(matches)))
     elif reading.unknown_words and not (kin and reading.terms):
         hints.append(f"Nothing here is called {_quoted(reading.unknown_words)}.")
     is_forward_contract = kin and is_contract(kin[0].operation) and not query.timed_pass
-    if is_forward_contract and query.on("memory") and "backward" in kin[0].weights:
+    if kin and not query.timed_pass and (on_training := _hints_on_training(kin[0], fitting)):
+        hints += on_training
+    elif is_forward_contract and query.on("memory") and "backward" in kin[0].weights:
         hints.append("This is the forward pass alone. Add `training` for forward and backward.")
-    if kin and not (query.timed_pass or is_contract(kin[0].operation)):
-        hints += _hints_on_training(fitting)
     if kin and not reading.operations:
         first, chosen = fitting[0].profile, kin[0]
         if chosen.kin != first.kin and not is_contract(chosen.operation):
@@ -130,9 +141,10 @@ def hints_for(
     return hints
 
 
-def _hints_on_training(fitting: list[OperationMatch]) -> list[str]:
-    """Name a contract that was passed over because all of its times are for training."""
-    contract = next((match for match in fitting if is_contract(match.operation)), None)
+def _hints_on_training(chosen: OperationProfile, fitting: list[OperationMatch]) -> list[str]:
+    """Name a contract that gives no answer because all of its times are for training."""
+    profiles = (chosen, *(match.profile for match in fitting))
+    contract = next((one for one in profiles if is_contract(one.operation)), None)
     if not contract or grids_of([contract.pk]) or not grids_of([contract.pk], pass_name="training"):
         return []
     return [

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from runner.spec import Pass
+
 KEYS = (
     *("op", "family", "model", "gpu", "arch", "dtype", "shape", "language", "framework"),
     *("author", "trust", "license", "source", "installable", "mode", "edge", "memory"),
@@ -85,8 +87,9 @@ class Query:
         return [one.value for one in self.on(key) if not one.is_negated]
 
     @property
-    def wants_gradients(self) -> bool:
-        return self.timed_pass in ("backward", "full")
+    def contract_pass(self) -> Pass:
+        """Return the pass from which a contract answers. A backward needs its forward."""
+        return "training" if self.timed_pass in ("backward", "full") else "forward"
 
     @property
     def wants_least_memory(self) -> bool:

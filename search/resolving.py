@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
@@ -72,8 +72,15 @@ class CaseOffer:
 class Survey:
     """The cases of some operations, as a query sees them."""
 
-    def __init__(self, profiles: list[OperationProfile], criteria: Criteria) -> None:
+    def __init__(
+        self,
+        profiles: list[OperationProfile],
+        criteria: Criteria,
+        is_models_case: Callable[[TimedCase], bool | None],
+    ) -> None:
+        """`is_models_case` says whether a case has the sizes of a model that the query names."""
         self._criteria, self.query = criteria, criteria.query
+        self._is_models_case = is_models_case
         self._cases: dict[int, list[TimedCase]] = {}
         self._tallies: dict[int, runs.Tally] = defaultdict(runs.Tally)
         self._runs: dict[int, Run] = {}
@@ -115,6 +122,7 @@ class Survey:
             bool(case.mismatches),
             case.distance,
             not tally.eligible,
+            self._is_models_case(case) is False,
             cohort.hardware.vendor == "cpu",
             # An unspecified case would otherwise be a backward pass as often as not.
             case.spec.get("pass", "forward") != "forward",

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from catalog.contracts import contracts_among
+from catalog.contracts import StoredContract, contracts_among
 from catalog.db.prepared import prepared
 from catalog.models import Implementation
 from evidence.models import Cohort, EdgeReportFile, Run, Standing
-from evidence.ranking.edge_cases import failed_kernels
+from evidence.ranking.edge_cases import failed_kernels, standing_outcomes, stated_outcomes
 from evidence.units import format_peak_memory
+from runner.spec import Pass
 from search.cases import TimedCase
 from search.criteria import Criteria
 from search.resolving import CaseOffer, Survey
@@ -112,25 +113,45 @@ def unranked(operation_ids: Collection[int], criteria: Criteria) -> list[Unranke
 
     The newest come first.
     """
-    if criteria.asks_for_evidence:
+    if criteria.query.on("trust") or criteria.query.on("memory"):
         return []
-    condition, is_training = Q(*criteria.on_kernels.values()), criteria.query.wants_gradients
+    condition, pass_name = Q(*criteria.on_kernels.values()), criteria.query.contract_pass
+    is_training = pass_name == "training"
     rows = [*map(Unranked._make, _unranked(operation_ids, condition, is_training=is_training))]
-    lacking = _lineages_without_pass({one.operation_id for one in rows}, is_training)
+    contracts = [*contracts_among({one.operation_id for one in rows}).values()]
+    lacking = _lineages_without_pass(contracts, pass_name)
     rows = [one for one in rows if one.lineage not in lacking]
     tried = [one.pk for one in rows if one.has_edge_reports]
+    if criteria.query.on("edge"):
+        in_pass = [one.in_pass(pass_name) for one in contracts if pass_name in one.passes]
+        fitting = _with_asked_outcomes(in_pass, tried, criteria)
+        rows = [one for one in rows if one.pk in fitting]
     failed = failed_kernels(tried) if tried else set()
     return sorted((one for one in rows if one.pk not in failed), reverse=True)
 
 
-def _lineages_without_pass(operation_ids: set[int], is_training: bool) -> set[str]:
-    """Return those of the contracts' adapters that lack the pass which was asked for."""
-    wanted = "training" if is_training else "forward"
+def _lineages_without_pass(contracts: list[StoredContract], pass_name: Pass) -> set[str]:
     return {
         adapter.lineage
-        for contract in contracts_among(operation_ids).values()
+        for contract in contracts
         for adapter in contract.all_adapters
-        if wanted not in contract.passes_of(adapter)
+        if pass_name not in contract.passes_of(adapter)
+    }
+
+
+def _with_asked_outcomes(
+    contracts: list[StoredContract], kernel_ids: list[int], criteria: Criteria
+) -> set[int]:
+    """Return the kernels whose edge cases pass the filters, on some device that passes its own."""
+    reports = EdgeReportFile.objects.filter(implementation__in=kernel_ids)
+    if criteria.card_ids is not None:
+        reports = reports.filter(hardware__in=criteria.card_ids)
+    return {
+        kernel_id
+        for device_id in {*reports.values_list("hardware", flat=True)}
+        for contract in contracts
+        for kernel_id, own in standing_outcomes(contract, device_id, kernel_ids).items()
+        if criteria.admits_outcomes(stated_outcomes(own))
     }
 
 

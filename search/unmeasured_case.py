@@ -4,12 +4,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from catalog.contracts import StoredContract, contracts_meaning
+from catalog.contracts import StoredContract, contracts_meaning, is_contract
 from catalog.indexes.variants import variants_named
 from catalog.models import OperationProfile
 from runner.dtypes import dtype_named
 from runner.errors import InputError
-from runner.spec import Json, Pass
+from runner.spec import Json
 from search.cases import measured_cases
 from search.criteria import Criteria
 from search.matching import profiles_in_brief
@@ -29,7 +29,7 @@ def unmeasured_case(
     """`chosen` is the operation that answers the search, which may mean the same as a contract."""
     query = reading.query
     is_specific = query.sizes or any(map(query.wanted, ("gpu", "dtype", "shape", "mode")))
-    if not is_specific:
+    if not (is_specific or (chosen and is_contract(chosen.operation))):
         return None
     contracts = named_contracts(reading)
     if chosen and not contracts:
@@ -38,7 +38,7 @@ def unmeasured_case(
         # An operation that is named by its slug brings its own sizes, as rmsnorm-h5120 does.
         fixed = [SizeRange(axis, size, size) for axis, size in chosen.constants.items()]
         criteria = Criteria(replace(query, sizes=[*fixed, *query.sizes]))
-    pass_name: Pass = "training" if query.wants_gradients else "forward"
+    pass_name = query.contract_pass
     for contract in (one.in_pass(pass_name) for one in contracts if pass_name in one.passes):
         (profile,) = profiles_in_brief(OperationProfile.objects.filter(pk=contract.operation.pk))
         if case := _case_of(contract, profile.named_dtypes, criteria):

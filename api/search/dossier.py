@@ -14,6 +14,7 @@ from api.http.cursors import slice_of
 from api.http.queries import api_url, parameters
 from api.search import rows, schema
 from api.search.measuring import measuring_offer
+from api.search.named_models import NamedModels
 from api.search.reported import reported_answer
 from api.search.resolution import UNRESOLVED, resolution
 from api.search.schema import SearchQuery
@@ -25,7 +26,6 @@ from catalog.models import Implementation
 from catalog.skills.weights import stem
 from contests.contract import SLUG_PREFIX
 from evidence.ranking.policy import RANKING_VERSION
-from planning.shipped import models_matching
 from search import grammar
 from search.choosing import choose, kin_of
 from search.criteria import Criteria
@@ -72,7 +72,8 @@ def search_dossier(
     fitting = [match for match in matches if match.fits]
     names_operation = (reading.terms or reading.operations) and not reading.is_only_models
     kin = kin_of(fitting[0]) if fitting and names_operation else []
-    survey = Survey([*(match.profile for match in page), *kin], criteria)
+    models = NamedModels(reading)
+    survey = Survey([*(match.profile for match in page), *kin], criteria, models.have)
     resolved = UNRESOLVED
     if kin:
         choice = choose(fitting, kin, reading, criteria, survey)
@@ -86,16 +87,21 @@ def search_dossier(
     is_answered = operation and is_contract(operation) and resolved["bestEligible"]
     lacking = None if is_answered else unmeasured_case(reading, criteria, kin[0] if kin else None)
     hints = hints_for(replace(reading, unknown_words=unexplained), matches, kin)
-    if is_answered and resolved["cohort"] and not query.on("mode"):
-        hints += hints_on_graph_rivals(resolved["cohort"]["key"], criteria)
-    models = reading.models if reading.is_only_models else query.wanted("model")
+    is_models_case = None
+    if is_answered and (shown_cohort := resolved["cohort"]):
+        cases = survey.cases([one.pk for one in kin])
+        case = next(one for one in cases if one.key == shown_cohort["key"])
+        is_models_case = models.have(case)
+        hints += models.hints_on(case)
+        hints += [] if query.on("mode") else hints_on_graph_rivals(case.key, criteria)
     is_only_skills = skill_ids and not (matches or hits or reading.kernels)
     return {
         "query": text,
         "interpretation": "Agent skills" if is_only_skills else interpretation(reading, kin),
         "reading": _reading(reading),
         "hints": [*query.hints, *hints],
-        "models": [{"name": model.name, "slug": model.slug} for model in models_matching(models)],
+        "models": [{"name": model.name, "slug": model.slug} for model in models.shipped],
+        "isModelsCase": is_models_case,
         "mode": mode_of(matches, kin, is_named=bool(reading.operations)),
         "operation": parts.named(operation) if operation else None,
         "orderedBy": "memory" if query.wants_least_memory else "time",
@@ -195,7 +201,8 @@ def search_answer(request: HttpRequest, chosen: Query | None = None) -> schema.S
     """Fill in what the text leaves open about a contract, where that leads to a kernel.
 
     First comes the GPU, mode and pass that a reader has `chosen` on another page. Then comes
-    `graph` mode, in which alone most cases are timed.
+    `graph` mode, in which alone most cases are timed. A case of another model than the one named
+    answers only if none of these leads to one of its own.
     """
     asked = parameters(SearchQuery, request)
     text = asked.pop("q")
@@ -209,16 +216,19 @@ def search_answer(request: HttpRequest, chosen: Query | None = None) -> schema.S
         if not any(match["slug"].startswith(SLUG_PREFIX) for match in usual["matches"]):
             return usual
         attempts = [[chosen], [chosen, IN_A_GRAPH]] if chosen else []
-        attempts += [] if _is_answered_by_a_contract(usual) else [[IN_A_GRAPH]]
-        tried = [typed]
+        is_answered = _is_answered_by_a_contract(usual)
+        attempts += [] if is_answered and usual["isModelsCase"] is not False else [[IN_A_GRAPH]]
+        tried, of_other_models = [typed], [usual] if is_answered and not chosen else []
         for defaults in attempts:
             if (query := reduce(Query.with_defaults, defaults, typed)) not in tried:
                 tried.append(query)
                 if (found := answer(query))["bestEligible"]:
-                    return found
-                if found["operation"] == usual["operation"] and _is_nearer(found, usual):
+                    if found["isModelsCase"] is not False:
+                        return found
+                    of_other_models.append(found)
+                elif found["operation"] == usual["operation"] and _is_nearer(found, usual):
                     usual["nearest"] = found["nearest"]
-        return usual
+        return of_other_models[0] if of_other_models else usual
 
     query = grammar.parse(text)
     if word := library_among(query.words):

@@ -261,8 +261,10 @@ class Search(common.Page, Resolution):
     interpretation: str
     reading: Reading
     hints: list[str]
-    # The shipped models that a `model:` filter names. `/models/{slug}` has each one's plan.
+    # The shipped models that the search names. `/models/{slug}` has each one's plan.
     models: list[common.Named]
+    # Whether `cohort` has the sizes of one of them. It is null unless a contract answers for one.
+    isModelsCase: bool | None
     mode: Literal["exact", "chooser", "none"]
     operation: common.Named | None
     # What decides the picks and the order of a ranking. Each `rank` is by time.

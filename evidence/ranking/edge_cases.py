@@ -60,6 +60,12 @@ def standing_outcomes(
     return found
 
 
+def stated_outcomes(own: dict[str, EdgeOutcome]) -> dict[str, str]:
+    """Leave out the edge cases that were not tried, or that need an option the kernel lacks."""
+    outcomes = {name: one.result["outcome"] for name, one in own.items() if not one.lacked_options}
+    return {name: outcome for name, outcome in outcomes.items() if outcome != "not_tried"}
+
+
 def verdicts_by_run(cohort_ids: list[int]) -> dict[int, EdgeVerdict]:
     """Return what the edge cases say of each of these cohorts' runs that is a contract's."""
     cohorts = Cohort.objects.filter(pk__in=cohort_ids).of_contracts()
@@ -134,7 +140,7 @@ def _verdict(
     required = {one.name for one in contract.edge_cases if one.required}
     return {
         "isProven": tried.get(USUAL) == "right" and required <= tried.keys(),
-        "outcomes": {name: one for name, one in tried.items() if not own[name].lacked_options},
+        "outcomes": stated_outcomes(own),
         "failure": _described(failure.result) if failure else None,
     }
 

@@ -71,12 +71,33 @@ def test_a_pass_without_times_shows_its_edge_cases_and_leads_to_the_other(
     assert "/edge-cases/strided_rows" in page and "The training pass has times" in page
     page = client.get(f"/contracts/{NAME}", {"pass": "training"}).text
     assert 'data-name="Liger Kernel, large chunks"' in page
+    answer = client.get("/api/v1/search?q=linear cross entropy").json()
+    assert "has checked times for training" in answer["hints"][0]
+    assert answer["toMeasure"]["command"].startswith(f"kernelproof bench {NAME} --case ")
     (table := tmp_path / "times.csv").write_text(
         csv_text({"kernel_name": "fused_linear_cross_entropy"})
     )
     command("import", "liger", table)
     hints = client.get("/api/v1/search?q=linear cross entropy").json()["hints"]
     assert "has checked times for training" in hints[0]
+
+
+def test_search_offers_untimed_kernels_by_their_outcomes_in_that_pass(db, tmp_path, client):
+    forward = copy_contract(tmp_path, NAME)
+    training = forward.in_pass("training")
+    reports = [made_up_edges(forward, name) for name in ("fla", "pytorch")]
+    reports += [made_up_edges(training, "fla", {"repeatable_bits": "wrong"})]
+    write_results(forward, [*reports, made_up_edges(training, "liger")])
+    load_contracts(tmp_path)
+    for words, adapters in {
+        "deterministic": {"fla", "pytorch"},
+        "deterministic training": {"liger"},
+        "deterministic training on A100": set(),
+        "deterministic training under 2 GB": set(),
+    }.items():
+        answer = client.get("/api/v1/search", {"q": f"linear cross entropy {words}"}).json()
+        offered = {row["implementation"]["slug"] for row in answer["groups"]["supportedUnmeasured"]}
+        assert offered == {f"{NAME}-{one}" for one in adapters}, words
 
 
 def test_a_kernel_tells_its_faults_in_both_passes_and_a_copy_is_pinned(db, tmp_path, client):

@@ -91,6 +91,30 @@ def test_a_new_installation_answers_only_what_it_has(ask):
     assert ",window=" in ask("sliding window attention on A100")["toMeasure"]["command"]
 
 
+def test_a_named_model_is_answered_with_a_case_of_its_own(ask):
+    load_contracts()
+    own = {
+        "residual rmsnorm for qwen3-30b-a3b": ["hidden=2048"],
+        "llama 3.3 70b silu and mul": ["intermediate=7168"],
+        "decode attention for gpt-oss-120b": ["head_dim=64", "sinks=learned"],
+        "rope batch 64 for qwen3-30b": ["kv_heads=4", "tokens=64"],
+        "llama 3.1 8b linear cross entropy training": ["vocab=128256"],
+    }
+    for text, axes in own.items():
+        answer = ask(text)
+        assert answer["isModelsCase"] is True, text
+        assert all(one in answer["bestDeployable"]["workloadSummary"] for one in axes), text
+    for text in ("layernorm for llama 3.1 8b", "rmsnorm hidden 2048 for llama 3.1 8b"):
+        answer = ask(text)
+        assert (answer["isModelsCase"], answer["cohort"]["mode"]) == (False, "device")
+        assert "These are not the sizes of Llama-3.1-8B" in " ".join(answer["hints"])
+        assert answer["models"] == [{"name": "Llama-3.1-8B", "slug": "llama-3.1-8b"}]
+    unknown = ask("rmsnorm for mistral 7b")
+    assert unknown["isModelsCase"] is None
+    assert "The sizes of `mistral 7b` are not known" in " ".join(unknown["hints"])
+    assert not any("mistral" in hint for hint in ask("rmsnorm 4096 for mistral 7b")["hints"])
+
+
 def test_a_library_beside_an_operation_asks_for_its_kernel(ask, tmp_path):
     load_rmsnorm(tmp_path / "contracts")
     best = ask("liger rmsnorm tokens=1")["bestEligible"]

@@ -89,5 +89,6 @@ def test_a_search_for_what_is_not_measured_says_how_to_measure_it(search):
         assert (offer["contract"]["slug"], offer["gpu"]) == (contract, gpu), text
         assert axes.items() <= offer["case"].items(), text
     assert search("gemm m=1000000 n=1000000")["toMeasure"]["formPath"] is None
-    for text in ("gemm", "gemm on MI300X", "gemm vocab=8", "zzz on A100"):
+    assert search("gemm")["toMeasure"]["contract"]["slug"] == "gemm"
+    for text in ("gemm on MI300X", "gemm vocab=8", "zzz on A100"):
         assert search(text)["toMeasure"] is None, text

@@ -50,6 +50,8 @@ def _local_gpu() -> str | None:
 def _lines(answer: Json, site_url: str) -> Iterator[str]:
     yield f"Read as: {answer['interpretation']}"
     yield from answer["hints"]
+    for model in answer["models"]:
+        yield f"The plan of {model['name']}: {site_url}/models/{model['slug']}"
     picks: dict[str, tuple[Json, list[str]]] = {}
     for key, label in PICKS.items():
         if row := answer[key]:
