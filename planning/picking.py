@@ -72,10 +72,14 @@ class Pick:
 
     @property
     def untimed(self) -> list[str]:
-        """Name the adapters that take the case, and have neither a run nor an estimate."""
+        """Name the adapters that take the case, and so might be faster, but have no time on it.
+
+        Beside an estimate, another estimate counts as a time.
+        """
         if not (self.contract and self.chosen):
             return []
-        tried = (*(self.measured.outcomes if self.measured else []), *self.estimates)
+        estimates = self.estimates if self.estimate else []
+        tried = (*(self.measured.outcomes if self.measured else []), *estimates)
         slugs = {one.adapter.slug for one in tried if one.adapter}
         case = self.contract.complete(self.case)
         return [a.slug for a in self.contract.adapters if a.slug not in slugs and a.supports(case)]
@@ -157,13 +161,23 @@ def _add_times(groups: Sequence[tuple[StoredContract, Grid, list[Pick]]]) -> Non
         traffic_axes = [axis for axis in case if axis not in shape]
         pick.estimates = estimates_for(contract, case, traffic_axes, measured)
         if pick.measured and (choice := pick.measured.recommendation):
-            pick.best, pick.warnings = choice.best, choice.warnings
+            pick.best = choice.best
+            pick.warnings = [*choice.warnings, *_faster_by_estimate(choice.best, pick.estimates)]
         else:
             if estimated := recommended(pick.estimates):
                 pick.estimate = replace(estimated.best, rank=None)
                 pick.warnings = estimated.warnings
             others = [row.case for row in rows if row.rival_count and row.case != case]
             pick.nearest = _nearest(others, case, shape)
+
+
+def _faster_by_estimate(best: Placing, estimates: Sequence[Estimate]) -> list[str]:
+    """An estimate never ranks with a time, but a plan at the next size would choose by it."""
+    rival = (choice := recommended(estimates)) and choice.best
+    if not rival or rival.time >= best.time or are_tied(rival, best):
+        return []
+    gain = best.time / rival.time
+    return [f"{rival.name} has no time at this size, and an estimate {gain:.2f} times as fast."]
 
 
 def _line_through(

@@ -210,6 +210,15 @@ def test_a_faster_kernel_that_is_passed_over_is_named_and_so_are_the_untimed(
             assert f"{len(row['untimed'])} untimed" in text
 
 
+def test_a_kernel_that_skips_a_measured_size_is_named_there(plan, tmp_path):
+    times = {"pytorch": {1: 9000, 8: 9000, 64: 9000}, "liger": {1: 3000, 64: 3000}}
+    load_activation(tmp_path, times)
+    assert row_of(plan(7))["estimate"]["slug"] == "silu-and-mul-liger"
+    row = row_of(plan(8))
+    assert row["best"]["slug"] == "silu-and-mul-pytorch" and "silu-and-mul-liger" in row["untimed"]
+    assert row["warnings"][0].endswith("no time at this size, and an estimate 3.00 times as fast.")
+
+
 def test_a_kernel_with_two_sizes_takes_the_error_of_its_rivals(plan, tmp_path):
     load_activation(tmp_path, {"pytorch": {2: 1000, 8: 2000, 64: 7200}, "liger": {2: 500, 8: 500}})
     estimate = row_of(plan(4))["estimate"]
