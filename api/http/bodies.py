@@ -17,16 +17,20 @@ MAX_UPLOAD_BYTES = 8 << 20
 MAX_BODY_DEPTH = 16
 JSON_TYPE = re.compile(r"application/([\w.-]+\+)?json\s*(;.*)?", re.IGNORECASE)
 TOO_DEEP = f"It is nested more than {MAX_BODY_DEPTH} levels deep."
+# What reads a bare `NaN` or `Infinity`. As a float it is refused.
+NonNumber = type[float] | type[str]
 
 
-def read_json(request: Request, limit_bytes: int) -> Json:
+def read_json(request: Request, limit_bytes: int, non_number: NonNumber = float) -> Json:
     if not JSON_TYPE.fullmatch(request.content_type):
         raise ApiError(415, "UNSUPPORTED_MEDIA_TYPE", "Content-Type: It must be application/json.")
     content = request.stream.read(limit_bytes + 1) if request.stream else b""
     if len(content) > limit_bytes:
         raise ApiError(413, "BODY_TOO_LARGE", f"body: It is over {limit_bytes:,} bytes.")
     try:
-        document = json.loads(content.decode("utf-8-sig"), parse_int=_integer)
+        document = json.loads(
+            content.decode("utf-8-sig"), parse_int=_integer, parse_constant=non_number
+        )
     except RecursionError:
         raise invalid(TOO_DEEP) from None
     except ValueError as error:

@@ -9,7 +9,7 @@ from rest_framework import serializers
 from rest_framework.fields import empty
 from rest_framework.request import Request
 
-from api.http.bodies import MAX_BODY_BYTES, read_json
+from api.http.bodies import MAX_BODY_BYTES, NonNumber, read_json
 from api.http.cursors import DEFAULT_LIMIT, MAX_LIMIT
 from api.http.errors import field_path, invalid
 from api.http.links import path_of
@@ -99,10 +99,13 @@ def _checker(serializer: type[Query]) -> Query:
 
 
 def body(
-    serializer: type[Query], request: Request, limit_bytes: int = MAX_BODY_BYTES
+    serializer: type[Query],
+    request: Request,
+    limit_bytes: int = MAX_BODY_BYTES,
+    non_number: NonNumber = float,
 ) -> dict[str, Any]:
     """Return the checked JSON object that a request carries."""
-    document = read_json(request, limit_bytes)
+    document = read_json(request, limit_bytes, non_number)
     checker = serializer(data=document)
     if not checker.is_valid():
         raise invalid(checker.errors)

@@ -41,7 +41,8 @@ def model(request: Request, slug: str) -> ModelPlan:
     example={"config": LLAMA.config, "hardware": "H100", "batch": 64},
 )
 def resolve_model(request: Request) -> ModelPlan:
-    asked = body(ModelRequest, request, MAX_UPLOAD_BYTES)
+    # Real configs hold `Infinity`, as Nemotron-H's does.
+    asked = body(ModelRequest, request, MAX_UPLOAD_BYTES, non_number=str)
     return model_plan(CUSTOM, asked["config"], asked, api_url(request), stored_contracts())
 
 

@@ -113,6 +113,15 @@ def test_what_cannot_be_timed_keeps_its_row_and_the_plan_states_no_gain(
         assert 'class="baseline"' not in text
 
 
+def test_a_config_may_hold_infinity_where_no_size_is_read(client, db):
+    def post(**keys):
+        return client.post("/api/v1/resolve/model", json.dumps(keys), "application/json")
+
+    assert post(config=TINY | {"time_step_limit": [0.0, float("inf")]}).status_code == 200
+    assert post(config=TINY | {"hidden_size": float("inf")}).status_code == 400
+    assert post(config=TINY, batch=float("nan")).status_code == 400
+
+
 def test_a_refused_config_is_named_and_comes_back_as_text(plan, client):
     assert "'gpt2' is not known" in plan(400, config={"model_type": "gpt2"})["detail"]
     assert "split evenly" in plan(400, tp=3)["detail"]
