@@ -159,12 +159,14 @@ def _function(table: Table) -> str:
     name, signature = function_name(table), table.served["signature"]
     parameters, inputs = _parameters(table), [one["name"] for one in signature["inputs"]]
     outputs = ", ".join(one["name"] for one in signature["outputs"])
-    meanings = {one["name"]: one["meaning"] for one in signature["axes"]} | {"dtype": "the case's"}
+    meanings = {one["name"]: _meaning(one) for one in signature["axes"]} | {"dtype": "the case's"}
+    # These inputs are just the value of the axis of their name.
+    options = {one["name"] for one in signature["inputs"] if one["shape"] is None} & meanings.keys()
     about = [
         f"{table.served['title']}. Returns {outputs}.",
         "",
-        *map(_described, signature["inputs"]),
-        *(f"{one}: {meanings[one]}" for one in parameters if one not in inputs),
+        *(_described(one) for one in signature["inputs"] if one["name"] not in options),
+        *(f"{one}: {meanings[one]}" for one in parameters if one in options or one not in inputs),
     ]
     if table.needs_prepare:
         about += ["", "A plain call misses winners that run only through `prepare`."]
@@ -219,11 +221,16 @@ def _key_parts(table: Table) -> list[str]:
     return parts
 
 
+def _meaning(axis: ContractAxis) -> str:
+    choices = ", ".join(map(repr, axis["choices"]))
+    return axis["meaning"] + f" One of {choices}." * bool(choices)
+
+
 def _described(argument: ContractArgument) -> str:
-    shape = argument["shape"]
+    shape, dtype = argument["shape"], argument["dtype"]
     facts = [
         "a number" if shape is None else f"[{', '.join(map(str, shape))}]",
-        argument["dtype"],
+        f"{dtype} if {argument['dtypeWhen']}" if argument["dtypeWhen"] else dtype,
         f"only if {argument['when']}" if argument["when"] else None,
         "static" if argument["static"] else None,
         "may be overwritten" if argument["overwritten"] else None,
@@ -252,6 +259,7 @@ def _winners(table: Table) -> str:
         f"    met_when={served['metWhen']!r},",
         *_block(f"key=lambda {', '.join(_parameters(table))}: (", _key_parts(table), ")"),
         f"    declaration={declaration if served['declaration'] else None},",
+        f"    is_random={setups.value_of(served['declaration'] or '', 'IS_RANDOM') is True},",
         *_block("fallbacks=[", filter(None, fallbacks), "]"),
         *_block("kernels=[", kernels.values(), "]"),
         "    rows={",

@@ -11,13 +11,13 @@ def binds(source: str | bytes, name: str) -> bool:
     return bool(_bindings(source, name))
 
 
-def text_of(source: str, name: str) -> str | None:
-    """Return the string that a module assigns to `name`."""
+def value_of(source: str, name: str) -> object:
+    """Return the constant that a module assigns to `name`, or None."""
     for node in parse_python(source).body if binds(source, name) else ():
         match node:
-            case ast.Assign(targets=[ast.Name(id=target)], value=ast.Constant(value=str(text))):
+            case ast.Assign(targets=[ast.Name(id=target)], value=ast.Constant(value=value)):
                 if target == name:
-                    return text
+                    return value
     return None
 
 

@@ -138,7 +138,7 @@ class _Kernels:
         return self._usable(usual)
 
     def gpu_fallback(self) -> Implementation | None:
-        name = setups.text_of(self._contract.dispatch or "", "GPU_FALLBACK")
+        name = setups.value_of(self._contract.dispatch or "", "GPU_FALLBACK")
         slug = f"{self._contract.name}-{name}".replace("_", "-")
         return self._usable(
             next((a.digest for a in self._contract.adapters if a.slug == slug), None)

@@ -148,6 +148,19 @@ def test_a_model_may_change_after_apply_and_the_unknown_is_named(package):
     assert package.apply(model_of("gemma"))["model"].startswith("Its type is gemma, and not")
 
 
+def test_a_wrapper_with_a_base_model_of_its_own_gets_the_attention_too(package):
+    class Wrapper(torch.nn.Module):
+        def __init__(self, model):
+            super().__init__()
+            self.base_model, self.config = torch.nn.Sequential(model), model.config
+            self.set_attn_implementation = model.set_attn_implementation
+
+    model = model_of("llama")
+    assert package.apply(Wrapper(model)) == {}
+    assert_alike(logits_of(model), logits_of(model_of("llama")))
+    assert "rope" in {call["function"] for call in package.report()}
+
+
 def test_what_surrounds_a_model_finds_it_as_before(package, tmp_path):
     def change(model):
         first, second = model.model.layers
@@ -167,6 +180,12 @@ def test_what_surrounds_a_model_finds_it_as_before(package, tmp_path):
     state = patched.state_dict()
     assert all(state[n].data_ptr() == one.data_ptr() for n, one in patched.named_parameters())
     assert_alike(logits_of(change(patched)), logits_of(change(plain)))
+
+    def negate(module, inputs, output):
+        return -output if isinstance(module, torch.nn.Linear) else None
+
+    with torch.nn.modules.module.register_module_forward_hook(negate):
+        assert_alike(logits_of(patched), logits_of(plain))
 
     quantized = model_of("qwen3_moe")
     replace_with_fp8_linear(quantized, [], FineGrainedFP8Config(weight_block_size=(16, 16)))

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
 from benchmarks.dispatch import arguments_of
 from catalog.models import Blob, Implementation, SourceFile, Takedown
@@ -256,7 +257,8 @@ def assert_keeps_gradients(name, function, arguments):
     A router's bias only chooses the experts.
     """
     leaves = copies(arguments, lambda one: one.clone().requires_grad_(one.is_floating_point()))
-    outputs = assert_right(name, function, leaves)
+    # A cache is written in place, which autograd allows to no leaf.
+    outputs = assert_right(name, function, copies(leaves) if name == "kv-cache-write" else leaves)
     if outputs[0].is_floating_point():
         sum(one.float().square().sum() for one in outputs).backward()
         for spec, leaf in zip(shipped_folder(name).contract.inputs, leaves, strict=False):
@@ -337,6 +339,47 @@ def test_a_dtype_is_converted_only_where_nothing_is_lost(of_model):
     paged = draw(1, 4, 16), draw(2, 16, 2, 16), draw(2, 16, 2, 16), torch.tensor([[1, 0]])
     with pytest.raises(ValueError, match="lengths holds a number that does not fit"):
         package.attention_decode(*paged, torch.tensor([2**32 + 1]))
+
+
+def test_an_option_is_never_ignored_and_a_cache_is_written_or_refused(of_model):
+    package = of_model[1]
+    q = draw(1, 8, 4, 16)
+    for function, arguments, option in (
+        (package.top_p_sampling, (torch.full((2, 8), 1 / 8), 1.0), {"top_k": torch.ones(2)}),
+        (package.attention_prefill, (q, q, q), {"mask": torch.eye(8).bool()}),
+        (package.attention_prefill, (q, q, q), {"window": torch.tensor(2)}),
+    ):
+        with pytest.raises(TypeError, match="one plain value for the whole call"):
+            function(*arguments, **option)
+    assert "One of 'causal', 'none'." in package.attention_prefill.__doc__
+    assert "float8_e4m3fn if cache == 'fp8'" in package.kv_cache_write.__doc__
+
+    torch.compiler.reset()
+    compiled = torch.compile(package.kv_cache_write, fullgraph=True, backend="aot_eager")
+    for write in (package.kv_cache_write, compiled):
+        k, slots = draw(1, 2, 16).requires_grad_(), torch.tensor([5])
+        caches = [torch.zeros(2, 4, 2, 16).bfloat16() for _ in "kv"]
+        write(k * 2, k * 3, *caches, slots)
+        assert torch.equal(caches[1][1, 1], k[0] * 3)
+        caches[0].sum().backward()
+        assert k.grad.eq(2).all()
+    with pytest.raises(TypeError, match="k_cache is written in place"):
+        package.kv_cache_write(k.float(), k.float(), *caches, slots)
+
+
+def test_compiled_draws_are_neither_merged_nor_repeated(of_model):
+    def loss_of(weights):
+        tokens = sample(torch.full((200, 64), 1 / 64), 1.0)
+        return (weights * tokens).sin().sum(), tokens
+
+    def two_draws(weights):
+        return checkpoint(loss_of, weights, use_reentrant=False), loss_of(weights)[1]
+
+    sample, weights = of_model[1].top_p_sampling, torch.zeros(200, requires_grad=True)
+    torch.compiler.reset()
+    (loss, first), second = torch.compile(two_draws, fullgraph=True, backend="aot_eager")(weights)
+    loss.backward()
+    assert torch.equal(weights.grad, first.float()) and not torch.equal(first, second)
 
 
 def test_a_winner_gets_no_call_that_it_could_get_wrong(of_model, monkeypatch):
