@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
 
-from authoring.edge_report import edge_rows, mark_failed_edge_cases
+from authoring.edge_report import edge_rows_of, mark_failed_edge_cases
 from contests.case_text import case_text
 from contests.contract import BASELINE_LIBRARY
 from contests.runners import Control
@@ -53,8 +53,8 @@ def _unranked_rows(contest: Contest, modes: Sequence[Mode]) -> tuple[list[Json],
     ]
     edges = [
         row
-        for position, (one, _) in enumerate(plan.edge_problems)
-        for row in edge_rows(one.name, one.library, contest.edge_reports[position])
+        for position, (one, problem) in enumerate(plan.edge_problems)
+        for row in edge_rows_of(one.name, one.library, problem, contest.edge_results[position])
     ]
     for one in plan.absent:
         kernel = (name, one["kernel"], libraries[one["kernel"]])

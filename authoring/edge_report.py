@@ -1,23 +1,34 @@
 """Lays out the outcomes of edge cases for `bench` and `check`, as rows of JSON and as text."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 
 from contests.case_text import case_text
-from runner.edge_cases.report import FAILURES, SEVERITY, EdgeReport, failure_reason
+from runner.edge_cases.listing import edge_cases_of
+from runner.edge_cases.report import FAILURES, SEVERITY, EdgeReport, EdgeResult, failure_reason
 from runner.options import lacked_options
 from runner.result import pass_of
-from runner.spec import Json
+from runner.spec import Json, Problem
 
 
 def edge_rows(kernel: str, library: str | None, report: EdgeReport) -> list[Json]:
     about = {"contract": report["problem"]["name"], "kernel": kernel, "library": library}
-    about["pass"] = pass_of(report)
+    about |= {"pass": pass_of(report), "dtype": report["dtype"]}
+    return [_row(about, one) for one in report["edgeCases"]]
+
+
+def edge_rows_of(
+    kernel: str, library: str | None, problem: Problem, by_digest: Mapping[str, EdgeResult]
+) -> list[Json]:
+    """Do as `edge_rows` for results that may come from several reports."""
+    about = {"contract": problem.name, "kernel": kernel, "library": library}
+    about |= {"pass": problem.pass_name, "dtype": problem.benchmarks[0].args["dtype"]}
+    return [_row(about, by_digest[edge.digest]) for edge in edge_cases_of(problem)]
+
+
+def _row(about: Json, result: EdgeResult) -> Json:
     shown = ("name", "required", "outcome", "reason", "case", "passed")
-    return [
-        {**about, "dtype": report["dtype"], **{key: dict(one)[key] for key in shown}}
-        for one in report["edgeCases"]
-    ]
+    return about | {key: dict(result)[key] for key in shown}
 
 
 def failure_among(edges: Iterable[Json]) -> Json | None:
@@ -55,6 +66,9 @@ def edge_lines(edges: list[Json], options: dict[str, Json]) -> Iterator[str]:
             yield summary + "".join(f", {_words(row)}" for row in others)
             continue
         yield summary
+        if len(others) == len(rows) and len({row["reason"] for row in rows}) == 1:
+            yield f"    All {rows[0]['outcome'].replace('_', ' ')}. {rows[0]['reason']}"
+            continue
         for row in others:
             yield f"    {_words(row)}. {row['reason']}"
             if row["passed"]:

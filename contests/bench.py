@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TypedDict
 
 from contests.contract import Adapter
-from runner.client import Machine, Runner
+from runner.client import EdgeRequest, Machine, Runner
 from runner.device_use import bytes_for_each_kernel
 from runner.edge_cases.report import EdgeReport
 from runner.options import within_options
@@ -175,7 +175,11 @@ def try_edge_cases(
     while_waiting: Callable[[], None] = lambda: None,
 ) -> list[list[tuple[Entrant, EdgeReport]]]:
     """Return each plan's reports. All are tried in one go, so that they fill the machine."""
-    wanted = [(e.rival, one, e.is_fixed) for plan in plans for e, one in plan.edge_problems]
+    wanted = [
+        EdgeRequest(entrant.rival, problem, entrant.is_fixed)
+        for plan in plans
+        for entrant, problem in plan.edge_problems
+    ]
     reports = iter(runner.try_edge_cases(wanted, device, on_step, while_waiting))
     return [[(entrant, next(reports)) for entrant, _ in plan.edge_problems] for plan in plans]
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from contests.bench import BenchPlan, Entrant, bench_in_groups, with_cases
 from contests.folders import ContractFolder
 from contests.saved import read_saved, save_results, set_outdated_aside
-from runner.client import Runner
+from runner.client import EdgeRequest, Runner
 from runner.device_use import CountedStep
 from runner.edge_cases.listing import edge_cases_of
-from runner.edge_cases.report import REPORT_FORMAT, EdgeReport, is_complete
+from runner.edge_cases.report import REPORT_FORMAT, SEVERITY, EdgeReport, EdgeResult, is_settled
 from runner.result import PROTOCOL_VERSION, Device, Result, blames_kernel
 from runner.spec import MODES, Json, Mode, Problem, Rival, package_key
 
@@ -59,8 +59,8 @@ class Contest:
     measured: list[tuple[Entrant, Result]] = field(default_factory=list)
     # The results of the plan's control, which are neither ranked nor saved.
     controls: list[tuple[Entrant, Result]] = field(default_factory=list)
-    # By position among the plan's `edge_problems`.
-    edge_reports: dict[int, EdgeReport] = field(default_factory=dict)
+    # By position among the plan's `edge_problems`, and then by each edge case's digest.
+    edge_results: dict[int, dict[str, EdgeResult]] = field(default_factory=dict)
     job: TimingJob | None = None
 
     def modes_of(self, case: Json, modes: Sequence[Mode]) -> list[Mode]:
@@ -101,9 +101,7 @@ class Sweep:
             saved = [] if self.remeasures else read_saved(place)
         current = {e.name: [*self._current(saved, e, plan.problem)] for e in plan.present}
         for position, (entrant, problem) in enumerate(plan.edge_problems):
-            for one in current[entrant.name]:
-                if one["format"] == REPORT_FORMAT and _covers(one, problem):
-                    contest.edge_reports[position] = one
+            contest.edge_results[position] = _settled_edge_cases(current[entrant.name], problem)
         wanted, cases = [], [case.args for case in plan.problem.benchmarks]
         for entrant in plan.present:
             settled, lacking = _settled_results(current[entrant.name], self.device), []
@@ -135,22 +133,22 @@ class Sweep:
 
     def _try_edge_cases(self, contests: list[Contest]) -> None:
         """Try all in one go, so that they fill the machine. An interruption keeps those done."""
-        untried = [
-            (contest, position, entrant, problem)
-            for contest in contests
-            for position, (entrant, problem) in enumerate(contest.plan.edge_problems)
-            if position not in contest.edge_reports
-        ]
-        wanted = [(e.rival, one, e.is_fixed and not self.remeasures) for *_, e, one in untried]
+        wanted, askers = [], []
+        for contest in contests:
+            for position, (entrant, problem) in enumerate(contest.plan.edge_problems):
+                may_reuse = entrant.is_fixed and not self.remeasures
+                known = {*contest.edge_results[position]}
+                if (request := EdgeRequest(entrant.rival, problem, may_reuse, known)).edge_cases:
+                    wanted.append(request)
+                    askers.append((contest, position))
         reports: dict[int, EdgeReport] = {}
         try:
             self.runner.try_edge_cases(wanted, self.device, self.on_step, finished=reports)
         finally:
             for contest in contests:
-                own = {
-                    untried[n][1]: reports[n] for n in sorted(reports) if untried[n][0] is contest
-                }
-                contest.edge_reports |= own
+                own = {askers[n][1]: reports[n] for n in sorted(reports) if askers[n][0] is contest}
+                for position, report in own.items():
+                    contest.edge_results[position] |= {r["digest"]: r for r in report["edgeCases"]}
                 self._save(contest, [*own.values()])
 
     def _time(self, contest: Contest, job: TimingJob, share_before: float, share: float) -> None:
@@ -202,11 +200,20 @@ def _cell(case: Json | None, mode: Mode | None) -> str:
     return json.dumps([case, mode], sort_keys=True)
 
 
-def _covers(report: EdgeReport, problem: Problem) -> bool:
-    """Say whether it has the problem's dtype, and its edge cases as they are."""
-    tried = [(one["digest"], one["required"]) for one in report["edgeCases"]]
-    return (
-        report["dtype"] == problem.benchmarks[0].args["dtype"]
-        and tried == [(edge.digest, edge.required) for edge in edge_cases_of(problem)]
-        and is_complete(report)
+def _settled_edge_cases(
+    current: list[Result | EdgeReport], problem: Problem
+) -> dict[str, EdgeResult]:
+    """Return the worst outcome of each edge case in the problem's dtype, from any report."""
+    required = {edge.digest: edge.required for edge in edge_cases_of(problem)}
+    results = (
+        result | {"required": required[result["digest"]]}
+        for one in current
+        if one["format"] == REPORT_FORMAT and one["dtype"] == problem.benchmarks[0].args["dtype"]
+        for result in one["edgeCases"]
+        if result["digest"] in required
     )
+    return {
+        one["digest"]: one
+        for one in sorted(results, key=lambda one: SEVERITY.index(one["outcome"]))
+        if is_settled(one)
+    }

@@ -3,11 +3,11 @@
 import json
 import socket
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from runner.checkout import KernelWithCheckout
 from runner.device_use import (
@@ -17,8 +17,8 @@ from runner.device_use import (
     run_side_by_side,
 )
 from runner.diagnosis.report import diagnose
-from runner.edge_cases.listing import edge_cases_of
-from runner.edge_cases.report import REPORT_FORMAT, REPORT_VERSION, EdgeReport, is_complete, untried
+from runner.edge_cases.listing import EdgeCase, edge_cases_of
+from runner.edge_cases.report import REPORT_FORMAT, REPORT_VERSION, EdgeReport, is_settled, untried
 from runner.job import (
     COMPILE,
     EDGE_CASES,
@@ -72,6 +72,21 @@ class Machine:
 
     def first_device(self, kind: str) -> Device | None:
         return next((device for device in self.devices if device["kind"] == kind), None)
+
+
+class EdgeRequest(NamedTuple):
+    """One kernel's edge cases, in the dtype of the problem's first benchmark."""
+
+    rival: Rival
+    problem: Problem
+    # Whether an earlier report of that kernel, library release and GPU model may stand.
+    may_reuse: bool
+    # The digests of the edge cases that need no trying.
+    known: Collection[str] = ()
+
+    @property
+    def edge_cases(self) -> list[EdgeCase]:
+        return [edge for edge in edge_cases_of(self.problem) if edge.digest not in self.known]
 
 
 class Runner:
@@ -254,34 +269,32 @@ class Runner:
 
     def try_edge_cases(
         self,
-        wanted: Sequence[tuple[Rival, Problem, bool]],
+        wanted: Sequence[EdgeRequest],
         device: Device,
         on_step: Callable[[str], None] = lambda step: None,
         while_waiting: Callable[[], None] = lambda: None,
         finished: dict[int, EdgeReport] | None = None,
     ) -> list[EdgeReport]:
-        """Return a report for each kernel and contract, in the dtype of its first benchmark.
+        """Return a report for each request. Nothing is timed, so the kernels run side by side.
 
-        The third of each says whether an earlier report of that kernel, library release and GPU
-        model may stand. Nothing is timed, so the kernels run side by side. `finished` gets each
-        report by its position as it ends, for a caller that may be interrupted.
+        `finished` gets each report by its position as it ends, for a caller that is interrupted.
         """
         reports = {} if finished is None else finished
 
         def try_one(position: int, kept: Path | None, check: Callable[[], None]) -> None:
-            report = self._edge_report(*wanted[position][:2], device, check)
+            report = self._edge_report(wanted[position], device, check)
             if any(GPU_FAILED in (one["reason"] or "") for one in report["edgeCases"]):
                 # A crash in another job can take the judge's own work on the GPU with it.
-                report = self._edge_report(*wanted[position][:2], device, check)
+                report = self._edge_report(wanted[position], device, check)
             reports[position] = report
-            if kept and is_complete(report):
+            if kept and all(map(is_settled, report["edgeCases"])):
                 kept.parent.mkdir(parents=True, exist_ok=True)
                 kept.with_suffix(".partial").write_text(json.dumps(report))
                 kept.with_suffix(".partial").replace(kept)
 
         jobs = []
-        for position, (rival, problem, may_reuse) in enumerate(wanted):
-            kept = self._edge_report_path(rival, problem, device) if may_reuse else None
+        for position, request in enumerate(wanted):
+            kept = self._edge_report_path(request, device) if request.may_reuse else None
             if kept and kept.exists():
                 reports[position] = json.loads(kept.read_text())
             else:
@@ -294,16 +307,17 @@ class Runner:
         return [reports[position] for position in range(len(wanted))]
 
     def _edge_report(
-        self, rival: Rival, problem: Problem, device: Device, while_waiting: Callable[[], None]
+        self, request: EdgeRequest, device: Device, while_waiting: Callable[[], None]
     ) -> EdgeReport:
+        rival, problem, edges = request.rival, request.problem, request.edge_cases
         job = self._run_job(
-            EDGE_CASES, [rival], problem, device, ["device"], _ignore, while_waiting
+            EDGE_CASES, [rival], problem, device, ["device"], _ignore, while_waiting, edges=edges
         )
         if self._cache_dir and device["kind"] == "cuda":
             compile_cache.forget_tuning(self._cache_of(rival.kernel, device))
         result = self._finish(job["results"][0][0], rival.kernel, {}, None)
         tried = _storable(job["clues"].get("edgeCases", []))
-        rest = [untried(edge, result["reason"]) for edge in edge_cases_of(problem)[len(tried) :]]
+        rest = [untried(edge, result["reason"]) for edge in edges[len(tried) :]]
         return {
             "format": REPORT_FORMAT,
             "version": REPORT_VERSION,
@@ -318,11 +332,12 @@ class Runner:
             **of_pass(problem.pass_name),
         }
 
-    def _edge_report_path(self, rival: Rival, problem: Problem, device: Device) -> Path | None:
+    def _edge_report_path(self, request: EdgeRequest, device: Device) -> Path | None:
         """It lies apart from the kernel's compile cache, which the kernel can write to."""
         if self._cache_dir is None:
             return None
-        edges = [(edge.digest, edge.required) for edge in edge_cases_of(problem)]
+        rival, problem = request.rival, request.problem
+        edges = [(edge.digest, edge.required) for edge in request.edge_cases]
         subject = [self._cache_of(rival.kernel, device).name, rival.condition, problem.digest]
         name = _hash([*subject, problem.benchmarks[0].args["dtype"], edges])
         return self._cache_dir / "edge-cases" / f"{name}.json"
@@ -356,11 +371,10 @@ class Runner:
         on_step: Callable[[str], None],
         while_waiting: Callable[[], None],
         caches: Sequence[Path] = (),
+        edges: Sequence[EdgeCase] = (),
     ) -> Json:
         entrants = [JobKernel.of(rival, problem, modes) for rival in rivals]
-        job = RunnerJob(purpose, problem, entrants, [*modes], device)
-        if purpose == EDGE_CASES:
-            job = replace(job, edge_cases=edge_cases_of(problem))
+        job = RunnerJob(purpose, problem, entrants, [*modes], device, edge_cases=[*edges])
         kernels = [rival.kernel for rival in rivals]
         if job.purpose.keeps_caches and self._cache_dir:
             caches = [self._cache_of(kernel, device) for kernel in kernels]

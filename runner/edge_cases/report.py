@@ -62,8 +62,9 @@ def untried(edge: EdgeCase, reason: str | None) -> EdgeResult:
     )
 
 
-def is_complete(report: EdgeReport) -> bool:
-    return all(one["outcome"] != "not_tried" for one in report["edgeCases"] if one["required"])
+def is_settled(result: EdgeResult) -> bool:
+    """An optional one may be more than the device can hold, so it is not tried again."""
+    return result["outcome"] != "not_tried" or not result["required"]
 
 
 def failure_reason(name: str, reason: str | None) -> str:

@@ -9,6 +9,7 @@ import pytest
 
 from contests.folders import read_folder, shipped_folder
 from contests.saved import read_saved, save_results, set_outdated_aside
+from evidence.models import EdgeReportFile
 from kernelproof.management.base import ProgressLine
 from mirror.contracts import load_contracts
 from runner.device_use import CountedStep
@@ -48,6 +49,24 @@ def test_a_saved_bench_measures_only_what_is_missing_or_outdated(scale, command)
     write(scale, {"adapters/acme.py": ADAPTER + "# Edited.\n"})
     assert measured("--mode", "device") == ["device"]
     assert command("import", "contracts", scale)["skips"] == []
+
+
+@pytest.mark.slow
+def test_a_saved_bench_tries_only_the_edge_cases_that_are_new(scale, command):  # noqa: F811
+    def outcomes():
+        options = ("--device", "cpu", "--save", scale.parent, "--edge-cases-only")
+        rows = command("bench", scale, *options)["edgeCases"]
+        return [(row["name"], row["outcome"]) for row in rows]
+
+    first, *others = outcomes()
+    write(scale, {"edge_cases.py": 'def zeros(x):\n    """All zeros."""\n    x.zero_()\n'})
+    for _ in range(2):
+        assert outcomes() == [first, ("zeros", "right"), *others]
+        _, added = read_saved(scale)
+        assert [one["name"] for one in added["edgeCases"]] == ["zeros"]
+    assert command("import", "contracts", scale)["skips"] == []
+    assert EdgeReportFile.objects.count() == 2
+    command("verify")
 
 
 def test_an_edit_sets_aside_its_own_results_of_every_device_and_no_others(db, tmp_path):

@@ -1,8 +1,10 @@
 """Measures the libraries that implement a contract, and your own kernels, head to head."""
 
+import json
 import re
 import time
 from contextlib import closing
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -22,6 +24,7 @@ from kernelproof.client.api import TOKEN_VARIABLE, Api
 from kernelproof.management import base
 from mirror.readers.kernel_folder import read_folder
 from runner.errors import InputError
+from runner.options import DECLARATION
 from runner.result import blames_kernel
 from runner.spec import MODES, Entry, Json, Kernel
 
@@ -100,6 +103,8 @@ class Command(base.Command):
         _require_one_contract(len(folders), options)
         cases = [one.contract.cases(map(read_case, options["case"])) for one in folders]
         own = _own_kernels(options["kernel"])
+        for entrant in own:
+            _require_a_case(entrant, folders[0], cases[0])
         modes = modes_on(options["device"], options["mode"], pass_name)
         if not own and not any(one.entrants for one in folders):
             raise InputError("There is no adapter to measure. Add one, or give --kernel FILE.")
@@ -193,8 +198,21 @@ class Command(base.Command):
         for row in own:
             if blames_kernel(row["status"]) or row["kernel"] not in measured:
                 self.fail(f"{row['kernel']}: {row['status']}: {row['reason']}")
-        if failure := failure_among(row for row in edges if row["library"] is None):
+        own_edges = [row for row in edges if row["library"] is None]
+        if failure := failure_among(own_edges):
             self.fail(f"{failure['status']}: {failure['reason']}")
+        works = measured | {row["kernel"] for row in own_edges if row["outcome"] == "right"}
+        if row := next((row for row in own_edges if row["kernel"] not in works), None):
+            self.fail(f"{row['kernel']} is right on no edge case: {row['reason']}")
+
+
+def _require_a_case(entrant: Entrant, folder: ContractFolder, cases: list[Json]) -> None:
+    if not any(map(replace(entrant, problem=folder.problem).rival.supports, cases)):
+        names = [name for name, usual in folder.contract.options.items() if cases[0][name] != usual]
+        raise InputError(
+            f"{entrant.name} takes none of these cases, since they set options. "
+            f"If it handles them, add the line {DECLARATION} = {json.dumps(names)}."
+        )
 
 
 def _of_libraries(folders: list[ContractFolder], names: list[str]) -> list[list[Entrant]]:
