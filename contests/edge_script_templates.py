@@ -21,10 +21,18 @@ def with_gradients(forward, given):
     leaves = {{name: given[name].detach().requires_grad_() for name in {names}}}
     # Autograd lets a kernel overwrite a copy, as it would an activation.
     copies = {{n: x.new_empty_strided(x.shape, x.stride()).copy_(x) for n, x in leaves.items()}}
-    outputs = forward(given | copies)
+    outputs = forward(given | copies){in_between}
     ends, grad_outputs = [outputs[n] for n in {positions}], [given[n] for n in {grad_outputs}]
     gradients = torch.autograd.grad(ends, [*leaves.values()], grad_outputs)
     return [*(output.detach() for output in outputs), *gradients]"""
+CALL_IN_BETWEEN_LINE = "\n    forward(given | {{name: leaves[name] * 0.5 for name in {names}}})"
+SETUP_BEFORE_A_STEP = """\
+    kept = {{name: given[name].clone() for name in {names}}}
+    for name in kept:
+        given[name].mul_(0.5)
+    state = {setup}
+    for name in kept:
+        given[name].copy_(kept[name])"""
 UNCHANGED = """\
 before = given[{name!r}].clone()
 call(given)

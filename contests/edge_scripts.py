@@ -8,10 +8,12 @@ from pathlib import Path
 
 import runner.edge_cases
 from contests.edge_script_templates import (
+    CALL_IN_BETWEEN_LINE,
     CALL_WITH_MANY_ROWS,
     COMPARE,
     COMPARE_GRADIENTS,
     FINITE_GRADIENTS,
+    SETUP_BEFORE_A_STEP,
     UNCHANGED,
     WITH_GRADIENTS,
     WITH_ROWS,
@@ -19,10 +21,14 @@ from contests.edge_script_templates import (
 from runner.dtypes import DTYPES
 from runner.edge_cases.definitions import Definitions
 from runner.edge_cases.listing import (
+    CALL_IN_BETWEEN,
     CHECK_CALLS,
     COMMON,
+    GRADIENT_FACTORS,
     OVER_2_31,
     REPEATED_CALLS,
+    TINY_GRADIENTS,
+    UPDATED_WEIGHTS,
     EdgeCase,
     can_repeat_rows,
     has_many_right_answers,
@@ -31,6 +37,7 @@ from runner.edge_cases.listing import (
     row_dimensions,
     shapes_for,
     tolerance_of,
+    trained_weights,
 )
 from runner.edge_cases.report import CHANGED_INPUT, EdgeReport, EdgeResult
 from runner.options import absent_inputs, arguments_text, own_dtype
@@ -177,6 +184,9 @@ class _Writer:
             if any(isinstance(node, ast.Return) for node in nodes):
                 return [f"given |= {self._call(self._own, name)} or {{}}"]
             return [self._call(self._own, name)]
+        if name == TINY_GRADIENTS:
+            factor = GRADIENT_FACTORS[self._case["dtype"]]
+            return [f"given[{one!r}] *= {factor!r}" for one in self._grad_outputs]
         if name in LAYOUTS.functions:
             self.copied += LAYOUTS.source_of([name])
             moved = [
@@ -203,13 +213,18 @@ class _Writer:
             else:
                 if self._axis in self._kernel.parameters("setup"):
                     lines.append(f"    {self._axis} = len({arguments[0]})")
-                lines.append(f"    state = {state}")
+                if self._edge.name == UPDATED_WEIGHTS:
+                    names = trained_weights(self._problem)
+                    lines.append(SETUP_BEFORE_A_STEP.format(names=names, setup=state))
+                else:
+                    lines.append(f"    state = {state}")
             arguments += ["state=state"] * ("state" in self._kernel.parameters("run"))
         call = self._listed(f"run({', '.join(arguments)})")
         if self._gradients:
             call = f"with_gradients(lambda given: {call}, given)"
             self.copied.append(
                 WITH_GRADIENTS.format(
+                    in_between=self._line_in_between(),
                     names=self._gradients,
                     positions=self._differentiable,
                     grad_outputs=self._grad_outputs,
@@ -234,6 +249,12 @@ class _Writer:
         else:
             return self._comparison()
         return [f"fault = {fault}", "assert not fault, fault"]
+
+    def _line_in_between(self) -> str:
+        if self._edge.name != CALL_IN_BETWEEN:
+            return ""
+        weights = trained_weights(self._problem)
+        return CALL_IN_BETWEEN_LINE.format(names=[n for n in self._gradients if n not in weights])
 
     def _comparison(self) -> list[str]:
         compare = partial(

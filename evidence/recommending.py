@@ -11,7 +11,7 @@ from catalog.licenses import is_permissive
 from evidence.ranking.policy import EdgeVerdict
 from evidence.units import MIB, plural
 
-UNPROVEN = "It has not been through the required edge cases."
+UNPROVEN = "It has not been through all the required edge cases."
 LIMIT_VERBS = {"wrong": "is wrong on", "crashed": "crashes on", "refused": "refuses"}
 
 
@@ -23,7 +23,7 @@ class EdgeLimit(TypedDict):
 
 
 class StatedLimits(TypedDict):
-    """`proven` says that it has been through the required edge cases."""
+    """`proven` says that it has been through all the required edge cases."""
 
     proven: bool
     limits: list[EdgeLimit]
@@ -111,7 +111,7 @@ class Recommendation(Generic[Rival]):
 def recommend(candidates: Sequence[Rival]) -> Recommendation[Rival] | None:
     """Pick the fastest kernel with a rank that may be shipped. `candidates` are fastest first.
 
-    One that has not been through the required edge cases yields to one that has.
+    One that has not been through all the required edge cases yields to one that has.
     """
     allowed = _allowed(candidates)
     tied = [one for one in allowed if one.rank == allowed[0].rank]

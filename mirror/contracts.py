@@ -47,6 +47,7 @@ from mirror.readers import gpumode
 from mirror.readers.licensing import TreeLicenses, terms_row
 from mirror.starter import AUTHOR, OUR_LINKS, TERMS
 from runner.dtypes import dtype_named
+from runner.edge_cases.listing import COMMON, JUDGING_VERSION
 from runner.errors import InputError
 from runner.spec import Json, content_digest
 
@@ -164,7 +165,8 @@ def _folder_digest(folder: Path) -> str:
     paths = [path for path in folder.rglob("*") if path.suffix in (".yml", ".py", ".jsonl", ".zst")]
     files = {str(path.relative_to(folder)): content_digest(path.read_bytes()) for path in paths}
     libraries = content_digest(read_bytes(SHIPPED_DIR / folders.LIBRARIES_NAME))
-    return json_digest([LOADER_VERSION, files, libraries])
+    # A stored contract lists the common edge cases too, which no file of its own has.
+    return json_digest([LOADER_VERSION, files, libraries, COMMON, JUDGING_VERSION])
 
 
 def _folder_items(folder: ContractFolder, folder_digest: str) -> Iterator[Item]:

@@ -30,3 +30,13 @@ def beyond_fp8(k, v, *, cache="fp8"):
     """Some keys and values are too large for an fp8 cache, and must become 448 and not NaN."""
     k[..., 0] = 1000
     v[..., 0] = -1000
+
+
+def padding_in_an_fp8_cache(slots, *, cache="fp8"):
+    """The last eight slots are -1, where keys and values are also scaled and rounded."""
+    slots[-8:] = -1
+
+
+def other_scales(*, cache="fp8"):
+    """The keys' scale is 4 and the values' is 1/64, as another layer's may be."""
+    return {"k_scale": 4.0, "v_scale": 2**-6}

@@ -21,3 +21,22 @@ def large_logits(x, weight):
     x.zero_()
     x[:, 0] = 1024
     weight[:, 0] = 0.125
+
+
+def very_negative_logits(x, weight):
+    """Every logit is -128, so its exponential vanishes beside a maximum that starts at 0."""
+    x.zero_()
+    x[:, 0] = -1024
+    weight[:, 0] = 0.125
+
+
+def negative_logits_of_an_odd_vocabulary(x, weight, *, tokens=3, hidden=320, vocab=1000):
+    """Every logit is -16, so a vocabulary that is padded with logits of 0 loses its mass."""
+    x.zero_()
+    x[:, 0] = -128
+    weight[:, 0] = 0.125
+
+
+def low_temperature(x):
+    """Logits are 8 times as far apart, so a label's probability can be 1e-30, and a cap shows."""
+    x *= 8

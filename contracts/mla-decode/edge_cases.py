@@ -12,6 +12,34 @@ def large_scores(q, cache):
     cache[..., -1] = 32
 
 
+def very_negative_scores(q, cache):
+    """Every score is about -54,000, as massive activations make it, and below a mask of -50,000."""
+    # Other terms would be lost to rounding beside this one.
+    q.zero_()
+    q[..., -1] = -448
+    cache[..., -1] = 896
+
+
+def steep_scores(q, cache, page_table):
+    """Scores rise by 270 along a sequence in half of the heads, and fall by as much in the rest."""
+    q[:, ::2, -1] = 2
+    q[:, 1::2, -1] = -2
+    positions = torch.arange(page_table.shape[1] * cache.shape[1], device=q.device)
+    cache[page_table, :, -1] = positions.view(-1, cache.shape[1]).to(q.dtype)
+
+
+def large_values(q, cache, latent_dim, dtype):
+    """Values are large and positive: about a million, or 10,000 in fp16. No score reads them."""
+    q[..., :latent_dim] = 0
+    cache[..., :latent_dim].abs_().mul_(8000 if dtype == torch.float16 else 1e6)
+
+
+def shared_pages(page_table):
+    """All sequences share the first half of their pages, as they do under prefix caching."""
+    half = page_table.shape[1] // 2
+    page_table[:, :half] = page_table[0, :half].clone()
+
+
 def other_scale():
     """`scale` is 0.0722, as in a model without YaRN."""
     return {"scale": 0.0722}

@@ -27,3 +27,13 @@ def zero_blocks(x, *, scales="block"):
 def outlier_in_the_last_row(x, *, scales="tensor", tokens=1031):
     """The tensor's largest magnitude is its very last element's."""
     x[-1, -1] = 100
+
+
+def zero_tensor(x, *, scales="tensor"):
+    """The whole tensor is zeros, as in a warm-up, so its one scale would be 0."""
+    x.zero_()
+
+
+def large_blocks(x, dtype, *, scales="block"):
+    """Activations are large, with a scale for each block: about a million, or 1,000 in fp16."""
+    x *= 1000 if dtype == torch.float16 else 1e6

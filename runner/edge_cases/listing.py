@@ -35,8 +35,20 @@ INT32_ELEMENTS = 2**31
 TOLERANCE_FACTOR, MIN_TOLERANCE = 2, 1e-3
 
 USUAL, OVER_2_31 = "usual_values", "over_2_31_elements"
+TINY_GRADIENTS, CALL_IN_BETWEEN = "tiny_gradients", "call_in_between"
+UPDATED_WEIGHTS = "updated_weights"
+# No caller that trains can avoid these, so they are required.
+FOR_TRAINING = {
+    TINY_GRADIENTS: "The outputs' gradients are about 1e-8, as under a mean of many tokens' "
+    "losses. In fp16 the loss is scaled, so they have their usual size.",
+    CALL_IN_BETWEEN: "Another forward call comes before the backward, as the next layer's does.",
+    UPDATED_WEIGHTS: "The weights change after `setup`, as in an optimizer's step.",
+}
+# By dtype, what `tiny_gradients` multiplies the outputs' gradients by.
+GRADIENT_FACTORS = {"bf16": 2**-24, "fp32": 2**-24, "fp16": 1}
 COMMON = {
     USUAL: "The values of a timed call, at the sizes of the other edge cases.",
+    **FOR_TRAINING,
     "odd_sizes": "Sizes that are not multiples of a tile's, or of 8.",
     "strided_rows": "Each row is a slice of a wider one, as the parts of a fused projection are.",
     "transposed": "Neighbours in a row are not neighbours in memory.",
@@ -82,8 +94,9 @@ def edge_cases_of(problem: Problem) -> list[EdgeCase]:
         raise ValueError(f"{min(faulty)} is a common edge case, or is optional and not defined")
     if len(names) > MAX_EDGE_CASES or not shapes:
         raise ValueError(f"it needs CASES, and may have up to {MAX_EDGE_CASES} edge cases")
+    required = (USUAL, *FOR_TRAINING)
     common = [
-        _edge_case(name, about, name == USUAL, odd if name == "odd_sizes" else shapes)
+        _edge_case(name, about, name in required, odd if name == "odd_sizes" else shapes)
         for name, about in COMMON.items()
         if _applies(name, problem) and (odd or name != "odd_sizes")
     ]
@@ -145,6 +158,13 @@ def can_repeat_rows(problem: Problem, case: Json) -> bool:
     return not any(spec.get("static") or spec["shape"][0] != axis for _, spec in specs)
 
 
+def trained_weights(problem: Problem) -> list[str]:
+    """Return the static inputs that get a gradient."""
+    definition = problem.definition or {}
+    wanted = definition["training"]["gradients"]
+    return [name for name in wanted if definition["inputs"][name].get("static")]
+
+
 def tolerance_of(problem: Problem, dtype: str, output: str = "") -> dict[str, float]:
     stated = problem.stated_tolerance(dtype, output)
     return {kind: max(TOLERANCE_FACTOR * share, MIN_TOLERANCE) for kind, share in stated.items()}
@@ -155,6 +175,9 @@ def has_many_right_answers(problem: Problem) -> bool:
 
 
 def _applies(name: str, problem: Problem) -> bool:
+    if name in FOR_TRAINING:
+        is_training = problem.pass_name == "training"
+        return is_training and (name != UPDATED_WEIGHTS or bool(trained_weights(problem)))
     if name in ABOUT_ROWS and row_axis(problem) is None:
         return False
     return not (name in ABOUT_BITS and has_many_right_answers(problem))

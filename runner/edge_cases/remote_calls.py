@@ -41,7 +41,7 @@ class RemoteCaller:
     def takes(self, case: Json) -> bool:
         return bool(evaluate(self._kernel.condition or "1", case))
 
-    def set_up(self, case: Json, inputs: Json) -> None:
+    def set_up(self, case: Json, inputs: Json, edge_name: str) -> None:
         if not self.takes(case):
             reason = f"The adapter takes only cases where {self._kernel.condition}."
             raise Verdict("runtime_error", reason)
@@ -53,7 +53,7 @@ class RemoteCaller:
         # A tensor that shares its name with an axis must still come in the order of the slots.
         axes = {name: value for name, value in case.items() if name not in static}
         offered = axes | {"dtype": TORCH_DTYPES[case["dtype"]]} | static
-        offered |= backward_values(self._problem)
+        offered |= backward_values(self._problem, edge_name)
         skeleton, _ = flatten(offered | conditional_values(self._definition, case))
         slots = [vars(slot) for slot in self._static.values()]
         self._request("set_up", copies=[{"skeleton": skeleton, "slots": slots}])

@@ -13,6 +13,7 @@ from runner.edge_cases.describing import difference, passed_lines
 from runner.edge_cases.listing import (
     CHECK_CALLS,
     COMMON,
+    GRADIENT_FACTORS,
     INT32_ELEMENTS,
     REPEATED_CALLS,
     EdgeCase,
@@ -44,8 +45,11 @@ class Caller(Protocol):
     def takes(self, case: Json) -> bool:
         """Say whether the kernel's adapter declares that it supports the case."""
 
-    def set_up(self, case: Json, inputs: Json) -> None:
-        """Give the kernel a case and the static ones among the inputs."""
+    def set_up(self, case: Json, inputs: Json, edge_name: str) -> None:
+        """Give the kernel a case and the static ones among the inputs.
+
+        Some edge cases of training change how it is set up or called.
+        """
 
     def call(self, inputs: Json, repeated: Json | None = None) -> Sequence[torch.Tensor]:
         """`repeated` says how often to repeat the rows of some inputs, by their names."""
@@ -114,6 +118,12 @@ class Trial:
                 inputs[name] = change(inputs[name])
         self._call_and_compare(self.case, inputs)
 
+    def _tiny_gradients(self) -> None:
+        inputs = self._draw(self.case)
+        for name in [*inputs][: len(self._definition["training"]["differentiable"])]:
+            inputs[name] *= GRADIENT_FACTORS[self.case["dtype"]]
+        self._call_and_compare(self.case, inputs)
+
     def _no_rows(self) -> None:
         self._call(*self._with_rows(self._draw(self.case), 0))
 
@@ -153,7 +163,7 @@ class Trial:
             return
         self._passed = inputs = self._draw(small)
         self._require_independent_rows(inputs)
-        self._caller.set_up(large, inputs)
+        self._caller.set_up(large, inputs, self._edge.name)
         outputs = self._caller.call(inputs, {name: repeats for name, _ in growing})
         self._require_signature(large, outputs)
         self._compare_repeats(inputs, [one.unflatten(0, (repeats, rows)) for one in outputs])
@@ -232,7 +242,7 @@ class Trial:
 
     def _call(self, case: Json, inputs: Json, count: int = 1) -> list[Sequence[torch.Tensor]]:
         self.case, self._passed = case, inputs
-        self._caller.set_up(case, inputs)
+        self._caller.set_up(case, inputs, self._edge.name)
         each = [self._caller.call(inputs) for _ in range(count)]
         for outputs in each:
             self._require_signature(case, outputs)

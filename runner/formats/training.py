@@ -16,6 +16,7 @@ import torch
 from torch.autograd.function import BackwardCFunction
 
 from runner.candidate.loading import import_file
+from runner.edge_cases.listing import CALL_IN_BETWEEN, UPDATED_WEIGHTS, trained_weights
 from runner.formats.contract import ContractOracle, call_by_name
 from runner.options import own_dtype
 from runner.result import Verdict
@@ -23,11 +24,14 @@ from runner.spec import GRADIENT_DEVIATION, TRAINING_FILE, Case, Entry, Json, Pr
 
 # Among what `setup` is offered, this tells a candidate which tensors have gradients.
 BACKWARD = "backward signature"
+# And this, which weights `setup` is to see as they were before an optimizer's step.
+STALE = "stale weights"
 # How PyTorch says that code cannot run under autograd.
 AUTOGRAD_REFUSALS = re.compile(
     r"derivative for .* is not implemented|no autograd formula|must implement (either )?the "
     r"backward|support automatic differentiation|[Tt]ensors? that requires? grad"
     r"|modified by an inplace operation|(being|been) modified inplace|Inference tensors cannot"
+    r"|checkpoint is incompatible with \.grad"
 )
 
 
@@ -84,8 +88,9 @@ class TrainingOracle(ContractOracle):
     def bind(
         cls, module: Any, reload: Callable[[], Any], entry: Entry, statics: list[Json]
     ) -> list[Callable[[Any], Any]]:
-        offered = [{name: one[name] for name in one if name != BACKWARD} for one in statics]
-        kernels = super().bind(module, reload, entry, offered)
+        offered = [{n: one[n] for n in one if n not in (BACKWARD, STALE)} for one in statics]
+        with _before_a_step([one[name] for one in statics for name in one[STALE]]):
+            kernels = super().bind(module, reload, entry, offered)
         return [partial(forward_and_backward, one, **statics[0][BACKWARD]) for one in kernels]
 
 
@@ -99,7 +104,7 @@ def reference_for(problem: Problem, folder: Path, forward: ModuleType) -> Any:
     return TrainingReference(problem.definition, forward, own)
 
 
-def backward_values(problem: Problem) -> Json:
+def backward_values(problem: Problem, edge_name: str = "") -> Json:
     """Return what a candidate must know of the training pass. A forward one needs nothing."""
     if problem.pass_name == "forward":
         return {}
@@ -107,13 +112,27 @@ def backward_values(problem: Problem) -> Json:
     training, specs = problem.definition["training"], problem.definition["inputs"]
     arguments = [*specs][len(training["differentiable"]) :]
     wanted = {name: arguments.index(name) for name in training["gradients"]}
+    weights = trained_weights(problem)
+    activations = [n for name, n in wanted.items() if name not in weights]
     signature = {
         "differentiable": training["differentiable"],
         "output_count": len(problem.definition["outputs"]) - len(wanted),
         "wanted": wanted,
         "overwritten": [n for name, n in wanted.items() if specs[name].get("overwritten")],
+        "halved_in_between": activations if edge_name == CALL_IN_BETWEEN else [],
     }
-    return {BACKWARD: signature}
+    return {BACKWARD: signature, STALE: weights if edge_name == UPDATED_WEIGHTS else []}
+
+
+@contextmanager
+def _before_a_step(weights: list[torch.Tensor]) -> Iterator[None]:
+    """Give the weights other values for a while, in the same memory."""
+    kept = [weight.clone() for weight in weights]
+    for weight in weights:
+        weight.mul_(0.5)
+    yield
+    for weight, values in zip(weights, kept, strict=True):
+        weight.copy_(values)
 
 
 def forward_and_backward(
@@ -123,14 +142,21 @@ def forward_and_backward(
     output_count: int,
     wanted: dict[str, int],
     overwritten: list[int],
+    halved_in_between: list[int],
 ) -> tuple[Any, ...]:
-    """Make one call, in the candidate. The numbers are positions among outputs and arguments."""
+    """Make one call, in the candidate. The numbers are positions among outputs and arguments.
+
+    With `halved_in_between`, a second forward on other values comes before the backward.
+    """
     given, arguments = data[: len(differentiable)], [*data[len(differentiable) :]]
     leaves = [arguments[position].detach().requires_grad_() for position in wanted.values()]
     for position, leaf in zip(wanted.values(), leaves, strict=True):
         arguments[position] = _as_activation(leaf) if position in overwritten else leaf
+    others = {position: arguments[position] * 0.5 for position in halved_in_between}
     with _excusing_autograd_refusals():
         outputs = _as_tuple(forward(arguments))
+        if others:
+            forward([others.get(position, one) for position, one in enumerate(arguments)])
         if len(outputs) != output_count or not all(
             torch.is_tensor(outputs[position]) and outputs[position].shape == gradient.shape
             for position, gradient in zip(differentiable, given, strict=True)

@@ -11,9 +11,11 @@ from django.core.management import call_command
 
 from contests.bench import edge_problems
 from contests.folders import read_folder, shipped_folder
+from runner.client import EdgeRequest
 from runner.errors import InputError
 from runner.spec import Entry, Kernel, Rival
 from tests.contracts.test_outside_folders import HEADER, LIBRARIES, REFERENCE, SCALE, write
+from tests.contracts.training_kernels import FAULTY_NORMS
 
 EDGES = Path(__file__).parents[1] / "contracts/edges"
 EXPECTED = json.loads((EDGES / "expected.json").read_text())
@@ -52,7 +54,7 @@ def not_right(rows, kernel=None):
 def tried(runner, problem, source, case=SMALL_NORM):
     rival = Rival("mine", Kernel({"k.py": source.encode()}, Entry("k.py", "run")))
     (one,) = edge_problems(problem, [case])
-    (report,) = runner.try_edge_cases([(rival, one, False)], runner.machine.devices[0])
+    (report,) = runner.try_edge_cases([EdgeRequest(rival, one, False)], runner.machine.devices[0])
     return report["edgeCases"]
 
 
@@ -116,6 +118,21 @@ def test_measure_and_a_baseline_also_find_a_fault_that_only_an_edge_case_shows(r
     limit = ("--baseline", tmp_path / "old", "--max-regression=100000%")
     (compared,) = run("check", tmp_path / "new", *limit, *case, fails=True)["cases"]
     assert compared["outcome"] == "failed" and "tiny_rows" in compared["reason"]
+
+
+@pytest.mark.parametrize("name", ["call_in_between", "updated_weights"])
+def test_the_sandbox_calls_a_kernel_as_an_edge_case_of_training_says(runner, name):
+    results = tried(runner, shipped_folder("rmsnorm").training_problem, FAULTY_NORMS[name])
+    assert [one["name"] for one in results if one["outcome"] != "right"] == [name]
+
+
+def test_a_file_that_never_runs_does_not_pass(failure, tmp_path):
+    (path := tmp_path / "mine.py").write_text("def run(*arguments):\n    return undefined\n")
+    own = ("--device=cpu", "--library=liger", "--kernel", path)
+    message = failure("bench", "rmsnorm", *own, "--edge-cases-only")
+    assert "mine.py is right on no edge case" in message and "undefined" in message
+    case = "--case=tokens=8,kv_heads=2,head_dim=64,page_size=16,cache=fp8"
+    assert 'OPTIONS = ["cache"]' in failure("bench", "kv-cache-write", case, "--kernel", path)
 
 
 def test_each_way_to_fail_ends_its_edge_case_alone(runner):
@@ -216,7 +233,7 @@ def run(logits, top_k, **options):
 def test_a_kernel_for_other_sizes_is_tried_on_a_test_that_the_contract_allows(runner):
     folder = shipped_folder("moe-routing")
     kernel = Kernel({"k.py": ROUTER.encode()}, Entry("k.py", "run"))
-    wanted = [(Rival("mine", kernel, condition="groups > 1"), folder.problem, False)]
+    wanted = [EdgeRequest(Rival("mine", kernel, condition="groups > 1"), folder.problem, False)]
     (report,) = runner.try_edge_cases(wanted, runner.machine.devices[0])
     called = {one["name"]: one for one in report["edgeCases"] if "as far as" in one["reason"]}
     assert called["large_logits"]["case"]["groups"] == 8

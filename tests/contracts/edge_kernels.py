@@ -59,10 +59,13 @@ def cross_entropy(logits, labels, backwards=False, ignored=-100, most=math.inf, 
     return loss[:, 0].where(labels != ignored, 0).clamp(max=most)
 
 
-def linear_loss(x, weight, labels, least_counted=1, first_label=0, largest=math.inf):
+def linear_loss(
+    x, weight, labels, least_counted=1, first_label=0, summed=same, top=same, most=math.inf
+):
     logits, means = x.float() @ weight.float().T, []
-    sums = logits.clamp(max=largest).logsumexp(-1)
-    losses = sums - logits.gather(1, labels.clamp(min=0)[:, None])[:, 0]
+    largest = top(summed(logits).amax(-1))
+    sums = (summed(logits) - largest[:, None]).exp().sum(-1).log() + largest
+    losses = (sums - logits.gather(1, labels.clamp(min=0)[:, None])[:, 0]).clamp(max=most)
     for chunk, own in zip(losses.split(128), labels.split(128), strict=True):
         if (count := (own >= first_label).sum()) >= least_counted:
             means.append(chunk[own >= first_label].mean() * count)
@@ -154,10 +157,12 @@ def decode_by_owner(q, k_cache, v_cache, page_table, lengths, **options):
     return decode(q, k_cache, v_cache, page_table, lengths, hider=mask, **options)
 
 
-def mla_decode(q, cache, page_table, lengths, scale, latent_dim, used_scale=same, **options):
+def mla_decode(
+    q, cache, page_table, lengths, scale, latent_dim, used_scale=same, paged=decode, **options
+):
     scaled = (q.float() * used_scale(scale) * math.sqrt(q.shape[-1])).to(q.dtype)
     keys = cache[:, :, None]
-    return decode(scaled, keys, keys[..., :latent_dim], page_table, lengths, **options)
+    return paged(scaled, keys, keys[..., :latent_dim], page_table, lengths, **options)
 
 
 def cache_write(k, v, k_cache, v_cache, slots, k_scale=0, v_scale=0, **options):
@@ -165,10 +170,21 @@ def cache_write(k, v, k_cache, v_cache, slots, k_scale=0, v_scale=0, **options):
     return tuple(_written(*side, **options) for side in sides)
 
 
-def _written(x, cache, slots, scale, is_real=lambda slots: slots >= 0, load=same, most=448):
+def _written(
+    x,
+    cache,
+    slots,
+    scale,
+    is_real=lambda s: s >= 0,
+    load=same,
+    most=448,
+    used_scale=same,
+    skips_in_fp8=True,
+):
     x, rows, real = load(x.float()), cache.flatten(0, 1).float(), is_real(slots)
     if scale:
-        x = (x / scale).clamp(-most, most)
+        real |= not skips_in_fp8
+        x = (x / used_scale(scale)).clamp(-most, most)
         x = x.where(x.abs() <= 448, math.nan)
     rows[slots[real]] = x[real]
     return rows.view(cache.shape)

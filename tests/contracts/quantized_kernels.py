@@ -88,16 +88,34 @@ def best_by_value(ratings, count):
     return (ratings[:, None] == ratings.topk(count).values[..., None]).int().argmax(-1)
 
 
+def best_by_zeroing(ratings, count):
+    """It takes the best of the scores again and again, and puts a 0 in its place."""
+    scores, ids = ratings.softmax(-1), []
+    for _ in range(count):
+        ids.append(scores.argmax(-1, keepdim=True))
+        scores.scatter_(1, ids[-1], 0)
+    return torch.cat(ids, 1)
+
+
 def moe_routing(
-    logits, top_k, bias=None, groups=1, top_groups=1, top=same, hidden=-math.inf, best=None
+    logits,
+    top_k,
+    bias=None,
+    groups=1,
+    top_groups=1,
+    top=same,
+    hidden=-math.inf,
+    best=None,
+    sigmoid=lambda x: 0.5 * (0.5 * x).tanh() + 0.5,
+    rated=same,
 ):
     """Its weights are rounded to the logits' dtype."""
     wide, best = logits.float(), best or best_by_sorting
     if bias is None:
         ratings, scores = wide, (wide - top(wide.amax(-1, keepdim=True))).exp()
     else:
-        scores = 0.5 * (0.5 * wide).tanh() + 0.5
-        by_group = (scores + bias).view(len(wide), groups, -1)
+        scores = sigmoid(wide)
+        by_group = rated(scores + bias).view(len(wide), groups, -1)
         places = by_group.sort().values[..., -2:].sum(-1).argsort(descending=True).argsort()
         ratings = by_group.masked_fill(places[..., None] >= top_groups, hidden).flatten(1)
     ids = best(ratings, top_k)

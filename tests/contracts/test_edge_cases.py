@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from contests.folders import shipped_names
-from runner.edge_cases.listing import COMMON, USUAL
+from runner.edge_cases.listing import COMMON, FOR_TRAINING, USUAL
 from tests.contracts import edge_kernels as k
 from tests.contracts import quantized_kernels as q
 from tests.helpers.edge_trials import edge_cases, fault_of, module_of, pytorch_source, shipped
@@ -159,6 +159,9 @@ FAULTS = {
         "first_and_last_slots": fault(is_real=lambda slots: (slots >= 0) & (slots[0] != 0)),
         "large_values": fault(load=clamped(-65504, 65504)),
         "beyond_fp8": fault(most=math.inf),
+        "padding_in_an_fp8_cache": fault(skips_in_fp8=False),
+        # A scale is taken to be at most 1.
+        "other_scales": fault(used_scale=lambda scale: min(scale, 1)),
     },
     "layernorm": NORMS
     | {
@@ -168,10 +171,17 @@ FAULTS = {
     "linear-cross-entropy": {
         "long_prompt": fault(kernel=partial(k.linear_loss, least_counted=0)),
         "labels_at_the_ends": fault(kernel=partial(k.linear_loss, first_label=1)),
-        "large_logits": fault(kernel=partial(k.linear_loss, largest=80)),
+        "large_logits": fault(kernel=partial(k.linear_loss, top=clamped(most=30))),
+        "very_negative_logits": fault(kernel=partial(k.linear_loss, top=clamped(0))),
+        "negative_logits_of_an_odd_vocabulary": fault(
+            kernel=partial(k.linear_loss, summed=lambda x: F.pad(x, (0, -x.shape[1] % 16)))
+        ),
+        # As the logarithm of a probability plus 1e-9 would.
+        "low_temperature": fault(kernel=partial(k.linear_loss, most=20.7)),
     },
     "mla-decode": {
-        "large_scores": fault(hider=lambda scores, hidden: k.hide(scores.clamp(max=80), hidden)),
+        **{name: one for name, one in ATTENTION.items() if name != "equal_scores"},
+        "shared_pages": fault(paged=k.decode_by_owner),
         "other_scale": fault(used_scale=lambda scale: 0.1352),
         "mixed_lengths": fault(count=lambda lengths: lengths.max().expand_as(lengths)),
         "long_context": fault(count=lambda lengths: lengths % 2**16),
@@ -192,15 +202,22 @@ FAULTS = {
     "moe-mxfp4": EXPERTS | {"tiny_scales": fault(scale=k.through_fp16)},
     "moe-routing": {
         "equal_logits": fault("fp32", best=q.best_by_value),
-        "large_logits": fault(top=clamped(most=10)),
+        "large_logits": fault(top=clamped(most=10), also="peaked_logits"),
         "negative_logits": fault(top=clamped(0)),
         "negative_bias": fault(hidden=0),
+        "peaked_logits": fault(best=q.best_by_zeroing),
+        "large_bias": fault(rated=lambda ratings: ratings.bfloat16().float()),
+        "large_sigmoid_logits": fault(sigmoid=lambda x: x.exp() / (1 + x.exp())),
     },
     "quantize-fp8": {
         "zero_rows": fault(floors={"token": 0}),
-        "large_values": fault(load=k.through_fp16),
-        "outliers": fault(load=clamped(-448, 448), also="large_values"),
+        "large_values": fault(load=k.through_fp16, also="large_blocks"),
+        "outliers": fault(load=clamped(-448, 448), also="large_values large_blocks"),
         "zero_blocks": fault(floors={"block": 0}),
+        "zero_tensor": fault(floors={"tensor": 0}),
+        "large_blocks": fault(
+            largest=lambda x: q.largest_magnitude(x.half() if x.shape[-1] == q.BLOCK else x).float()
+        ),
         # It stops after as many elements as a million threads reach.
         "outlier_in_the_last_row": fault(
             largest=lambda groups: q.largest_magnitude(groups[..., : 2**20])
@@ -328,12 +345,13 @@ def rmsnorm_with_fault(name, x, weight, eps):
 
 # It stands in for 2³¹, and is above the size of every other call.
 INT32_ELEMENTS = 2**22
+FORWARD = [name for name in COMMON if name not in FOR_TRAINING]
 
 
-@pytest.mark.parametrize("name", [name for name in COMMON if name != USUAL])
+@pytest.mark.parametrize("name", [name for name in FORWARD if name != USUAL])
 def test_a_common_edge_case_catches_a_fault_that_the_others_miss(name):
     kernel = partial(rmsnorm_with_fault, name)
-    caught = {one for one in COMMON if fault_of("rmsnorm", kernel, one, "bf16", 0, INT32_ELEMENTS)}
+    caught = {one for one in FORWARD if fault_of("rmsnorm", kernel, one, "bf16", 0, INT32_ELEMENTS)}
     # Bits that differ between calls differ between batches too.
     assert caught == {name, *["batch_invariant"] * (name == "repeatable_bits")}
 

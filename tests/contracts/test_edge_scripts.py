@@ -9,6 +9,7 @@ import pytest
 from contests.edge_scripts import edge_script
 from runner.edge_cases.listing import edge_cases_of
 from runner.edge_cases.report import CHANGED_INPUT
+from tests.contracts.training_kernels import FAULTY_NORMS, norm
 from tests.helpers.edge_trials import edge_cases, pytorch_source, shipped
 
 EDGES = Path(__file__).parent / "edges"
@@ -19,6 +20,13 @@ def script(contract, name, source, reason="It differs.", **sizes):
     edge = edge_cases(contract)[name]
     result = {"case": edge.shapes[0] | sizes | {"dtype": "bf16"}, "seed": 0, "reason": reason}
     return edge_script(shipped(contract).problem, edge, REPORT, result, source)
+
+
+def training_script(contract, name, source):
+    problem = shipped(contract).training_problem
+    (edge,) = (one for one in edge_cases_of(problem) if one.name == name)
+    result = {"case": edge.shapes[0] | {"dtype": "bf16"}, "seed": 0, "reason": "It differs."}
+    return edge_script(problem, edge, REPORT, result, source)
 
 
 def run(text):
@@ -114,16 +122,24 @@ def run(*arguments, **keywords):
         ("linear-cross-entropy", "usual_values"),
         ("attention-prefill", "usual_values"),
         ("moe", "transposed"),
+        ("moe", "call_in_between"),
+        ("linear-cross-entropy", "tiny_gradients"),
     ],
 )
 def test_a_training_script_fails_on_wrong_gradients_alone(contract, name):
-    problem, source = shipped(contract).training_problem, pytorch_source(contract)
-    (edge,) = (one for one in edge_cases_of(problem) if one.name == name)
-    result = {"case": edge.shapes[0] | {"dtype": "bf16"}, "seed": 0, "reason": "It differs."}
-    run(edge_script(problem, edge, REPORT, result, source))
+    source = pytorch_source(contract)
+    run(training_script(contract, name, source))
     faulty = source.replace("def run(", "def forward(") + DOUBLING
     with pytest.raises(AssertionError, match="Wrong gradient"):
-        run(edge_script(problem, edge, REPORT, result, faulty))
+        run(training_script(contract, name, faulty))
+
+
+@pytest.mark.parametrize("name", FAULTY_NORMS)
+def test_a_script_shows_a_common_edge_case_of_training(name):
+    run(training_script("rmsnorm", name, norm()))
+    run(training_script("rmsnorm", "usual_values", FAULTY_NORMS[name]))
+    with pytest.raises(AssertionError):
+        run(training_script("rmsnorm", name, FAULTY_NORMS[name]))
 
 
 def test_a_script_leaves_the_kernels_own_names_alone():

@@ -3,11 +3,14 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.utils.checkpoint import checkpoint
 
 from contests.folders import read_folder, shipped_folder, shipped_names
+from runner.edge_cases.listing import FOR_TRAINING
 from runner.errors import InputError
 from runner.formats.training import TrainingReference
 from runner.result import Verdict
+from tests.contracts.training_kernels import FAULTY_NORMS, norm
 from tests.helpers.contracts import copy_contract
 from tests.helpers.edge_trials import module_of
 from tests.helpers.training import edge_faults, in_training, timed_call_fault
@@ -161,6 +164,18 @@ def test_edge_cases_find_a_backward_that_has_its_own_eps():
     assert edge_faults("rmsnorm", kernel, "bf16").keys() == {"small_eps", "large_eps", "zero_eps"}
 
 
+@pytest.mark.parametrize("name", FOR_TRAINING)
+def test_a_common_edge_case_of_training_catches_a_fault_that_the_others_miss(name):
+    kernel = module_of(FAULTY_NORMS[name])
+    assert timed_call_fault("rmsnorm", kernel, last_test("rmsnorm")) is None
+    assert edge_faults("rmsnorm", kernel, "bf16").keys() == {name}
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "fp16", "fp32"])
+def test_a_backward_of_ones_own_passes_the_edge_cases(dtype):
+    assert edge_faults("rmsnorm", module_of(norm()), dtype) == {}
+
+
 def test_an_ill_conditioned_gradient_must_still_be_finite():
     def kernel(x, weight, eps):
         overflow = torch.inf if x.abs().max() == 19968 else 1
@@ -196,6 +211,10 @@ NO_BACKWARD = {
     "a weight that setup kept": (add_and_norm(change_weight=torch.detach), "reaches weight"),
     "only a forward": (add_and_norm(ForwardOnly.apply), "must implement"),
     "out=": (add_and_norm(lambda t: torch.mul(t, 1, out=torch.empty_like(t))), "out="),
+    "a reentrant checkpoint": (
+        add_and_norm(lambda t: checkpoint(torch.clone, t, use_reentrant=True)),
+        "use_reentrant=False",
+    ),
     "a saved tensor overwritten": (add_and_norm(lambda t: t.exp().log_()), "inplace"),
 }
 

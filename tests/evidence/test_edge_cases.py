@@ -78,7 +78,7 @@ def recommended(client):
 
 
 def test_an_unproven_result_says_so_and_yields(client, report):
-    unproven = "It has not been through the required edge cases."
+    unproven = "It has not been through all the required edge cases."
     assert recommended(client) == ["rmsnorm-flashinfer", False, [], unproven]
     report("flashinfer", dtype="fp16")
     report("flashinfer", gpu="Imaginary G2")

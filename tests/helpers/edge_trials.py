@@ -42,7 +42,7 @@ class FunctionCaller:
     def takes(self, case):
         return True
 
-    def set_up(self, case, inputs):
+    def set_up(self, case, inputs, edge_name):
         self.case, self.state = case, {}
         known = case | inputs | conditional_values(self.definition, case)
         if setup := getattr(self.kernel, "setup", None):

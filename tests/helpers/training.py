@@ -48,9 +48,10 @@ class TrainingCaller:
     def takes(self, case):
         return True
 
-    def set_up(self, case, inputs):
+    def set_up(self, case, inputs, edge_name):
         static = case | inputs | {"dtype": TORCH_DTYPES[case["dtype"]]}
-        static |= conditional_values(self.problem.definition, case) | backward_values(self.problem)
+        static |= conditional_values(self.problem.definition, case)
+        static |= backward_values(self.problem, edge_name)
         self.run = bound(self.kernel, static)
 
     def call(self, inputs, repeated=None):
