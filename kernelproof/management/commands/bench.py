@@ -202,8 +202,9 @@ class Command(base.Command):
         if failure := failure_among(own_edges):
             self.fail(f"{failure['status']}: {failure['reason']}")
         works = measured | {row["kernel"] for row in own_edges if row["outcome"] == "right"}
-        if row := next((row for row in own_edges if row["kernel"] not in works), None):
-            self.fail(f"{row['kernel']} is right on no edge case: {row['reason']}")
+        for row in own_edges:
+            if row["kernel"] not in works:
+                self.fail(f"{row['kernel']} is right on no edge case: {row['reason']}")
 
 
 def _require_a_case(entrant: Entrant, folder: ContractFolder, cases: list[Json]) -> None:
