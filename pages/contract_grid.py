@@ -107,9 +107,8 @@ def _line(kernel: GridKernel, position: int, siblings: list[GridKernel]) -> Json
     """Name and style a kernel's column and line. A library's only adapter takes its name."""
     title = _library_title(kernel)
     # A name may start with its library's title, or with the first word of that.
-    said = re.match(
-        rf"({re.escape(title)}|{re.escape(title.partition(' ')[0])}),? ", kernel["name"]
-    )
+    openings = "|".join(map(re.escape, (title, title.partition(" ")[0])))
+    said = re.match(rf"({openings})(,|'s)? ", kernel["name"])
     heading = kernel["name"][said.end() if said else 0 :]
     is_alone = len(siblings) == 1 and kernel["library"] is not None
     name = title if is_alone else kernel["name"] if said else f"{title} {heading}"

@@ -140,3 +140,11 @@ def test_a_chosen_gpu_and_mode_follow_the_reader(site, browser):
     expect(chosen(page, "Device")).to_have_text(GPU)
     expect(chosen(page, "Mode")).to_have_text("eager")
     assert 'href="/contracts">' in site.get("/method?hardware=imaginary-g9&mode=fast").text
+
+
+def test_a_kernel_that_is_named_for_its_library_says_the_library_once(site, browser):
+    page = browser.new_page(viewport=DESKTOP)
+    page.goto(f"{site.url}/contracts/mla-decode")
+    expect(page.locator(".times thead").first).to_contain_text("FlashMLA")
+    expect(page.locator(".times thead").first).not_to_contain_text("vLLM's")
+    expect(page.locator("main")).not_to_contain_text("vLLM vLLM")
