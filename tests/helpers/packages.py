@@ -18,8 +18,9 @@ def import_package(folder, gpu=GPU):
     return package
 
 
-@pytest.fixture
-def forgets_packages():
-    yield
-    for name in [name for name in sys.modules if name.startswith("best")]:
+@pytest.fixture(name="folder")
+def package_folder(tmp_path):
+    """A package's folder. Dynamo remembers modules by their names, so no two tests share one."""
+    yield tmp_path / f"best_{tmp_path.name}"
+    for name in [name for name in sys.modules if name.startswith("best_")]:
         del sys.modules[name]

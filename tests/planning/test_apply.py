@@ -15,12 +15,11 @@ from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
 from tests.helpers.contracts import GPU
 from tests.helpers.installation import ROOT
 from tests.helpers.model_plans import TINY, load_tiny_model
-from tests.helpers.packages import forgets_packages, import_package  # noqa: F401
+from tests.helpers.packages import import_package, package_folder  # noqa: F401
 
 pytestmark = [
     pytest.mark.django_db(transaction=True),
     pytest.mark.slow,
-    pytest.mark.usefixtures("forgets_packages"),
 ]
 
 # In fp16, rounding is too small to hide a fault. Large weights make attention matter.
@@ -43,9 +42,7 @@ def config_of(family):
 
 
 @pytest.fixture
-def package(command, live_server, tmp_path):
-    # Dynamo remembers modules by their names, so each test's package has its own.
-    folder = tmp_path / f"best_{tmp_path.name}"
+def package(command, live_server, tmp_path, folder):
     config = config_of("qwen3_moe")
     load_tiny_model(tmp_path / "contracts", config, "fp16", ("graph", "eager"), rivals={})
     (tmp_path / "config.json").write_text(json.dumps(config))

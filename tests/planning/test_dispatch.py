@@ -1,7 +1,6 @@
 """The libraries need a GPU, so small modules stand in for them, and the CPU takes its name."""
 
 import json
-import shutil
 import sys
 from types import SimpleNamespace
 
@@ -26,12 +25,11 @@ from tests.helpers.contracts import (
     write_results,
 )
 from tests.helpers.model_plans import TINY, load_tiny_model
-from tests.helpers.packages import forgets_packages, import_package  # noqa: F401
+from tests.helpers.packages import import_package, package_folder  # noqa: F401
 
 pytestmark = [
     pytest.mark.django_db(transaction=True),
     pytest.mark.slow,
-    pytest.mark.usefixtures("forgets_packages"),
     # The next kernel's right answer would hide a kernel that the package called wrongly.
     pytest.mark.filterwarnings("error:.*The next best kernel is used"),
 ]
@@ -42,11 +40,6 @@ def api(live_server):
     return ("--api", f"{live_server.url}/api/v1")
 
 
-@pytest.fixture
-def imported(tmp_path):
-    return lambda name="best", gpu=GPU: import_package(tmp_path / name, gpu)
-
-
 def stand_in(monkeypatch, name, **functions):
     monkeypatch.setitem(sys.modules, name, SimpleNamespace(**functions))
 
@@ -55,10 +48,10 @@ def draw(*shape):
     return torch.randn(shape, dtype=torch.bfloat16)
 
 
-def marking(monkeypatch, *adapters):
+def marking(monkeypatch, folder, *adapters):
     """Each stand-in fills its answer with its place among the `adapters`, from 1."""
     for number, adapter in enumerate(adapters, 1):
-        module = f"best.kernels.rmsnorm_{adapter}"
+        module = f"{folder.name}.kernels.rmsnorm_{adapter}"
         stand_in(monkeypatch, module, run=lambda x, weight, eps, n=number: x.new_full(x.shape, n))
 
 
@@ -71,7 +64,7 @@ def taker(package, x, weight, adapters=("flashinfer", "liger")):
 
 
 @pytest.fixture
-def of_rmsnorm(command, api, tmp_path, imported, monkeypatch):
+def of_rmsnorm(command, api, tmp_path, folder, monkeypatch):
     """FlashInfer wins the small case and Liger the large one. Only Liger takes slices of rows."""
     contract = copy_contract(tmp_path / "contracts")
     times_ns = {"flashinfer": (2000, 60_000), "liger": (4000, 45_000), "pytorch": (6000, 90_000)}
@@ -85,13 +78,13 @@ def of_rmsnorm(command, api, tmp_path, imported, monkeypatch):
     limits["flashinfer"]["transposed"] = "crashed"
     write_results(contract, results + [made_up_edges(contract, a, limits.get(a)) for a in times_ns])
     assert load_contracts(tmp_path / "contracts").skips == []
-    report = command("vendor", "--best", "rmsnorm", tmp_path / "best", *api)
+    report = command("vendor", "--best", "rmsnorm", folder, *api)
     assert {"flashinfer-python==1.0", "liger-kernel==1.0"} < set(report["requirements"])
-    return imported()
+    return import_package(folder)
 
 
-def test_a_call_takes_the_nearest_winner_that_is_proven_on_it(of_rmsnorm, monkeypatch):
-    marking(monkeypatch, "flashinfer", "liger")
+def test_a_call_takes_the_nearest_winner_that_is_proven_on_it(of_rmsnorm, monkeypatch, folder):
+    marking(monkeypatch, folder, "flashinfer", "liger")
     package, weight = of_rmsnorm, draw(4096)
     for shape in [(1,), (63,), (), (2, 3)]:
         assert taker(package, draw(*shape, 4096), weight) == "flashinfer"
@@ -116,35 +109,36 @@ def test_a_call_takes_the_nearest_winner_that_is_proven_on_it(of_rmsnorm, monkey
 
 
 def test_a_gradient_goes_only_to_a_kernel_that_is_proven_on_it(
-    of_rmsnorm, command, api, tmp_path, imported, monkeypatch
+    of_rmsnorm, command, api, tmp_path, folder, monkeypatch
 ):
     training = read_folder(tmp_path / "contracts/rmsnorm").in_pass("training")
     trained = [made_up(training, "liger", LARGE, 99_000), made_up_edges(training, "liger")]
     save_results(tmp_path / "contracts/rmsnorm", trained)
     assert load_contracts(tmp_path / "contracts").skips == []
-    command("vendor", "--best", "rmsnorm", tmp_path / "best2", *api)
-    stand_in(monkeypatch, "best2.kernels.rmsnorm_liger", run=lambda x, *_: x * 0 + 2)
-    package, weight = imported("best2"), draw(4096).requires_grad_()
+    second = folder.with_name(f"{folder.name}_second")
+    command("vendor", "--best", "rmsnorm", second, *api)
+    stand_in(monkeypatch, f"{second.name}.kernels.rmsnorm_liger", run=lambda x, *_: x * 0 + 2)
+    package, weight = import_package(second), draw(4096).requires_grad_()
     assert taker(package, draw(3, 4096), weight) == "liger"
     assert "flashinfer is not proven on the gradient of weight" in package.report()[-1]["why"]
     assert taker(package, draw(3, 4104)[:, 8:], weight) == "pytorch"
 
 
-def test_a_missing_library_or_another_gpu_warns_once(of_rmsnorm, imported, monkeypatch):
-    marking(monkeypatch, "flashinfer", "liger")
-    monkeypatch.delitem(sys.modules, "best.kernels.rmsnorm_flashinfer")
+def test_a_missing_library_or_another_gpu_warns_once(of_rmsnorm, folder, monkeypatch):
+    marking(monkeypatch, folder, "flashinfer", "liger")
+    monkeypatch.delitem(sys.modules, f"{folder.name}.kernels.rmsnorm_flashinfer")
     weight = draw(4096)
     with pytest.warns(RuntimeWarning, match="flashinfer cannot be imported") as caught:
         assert {taker(of_rmsnorm, draw(rows, 4096), weight) for rows in (1, 2, 3)} == {"liger"}
     assert len(caught) == 1
-    elsewhere = imported(gpu="Another G2")
+    elsewhere = import_package(folder, gpu="Another G2")
     with pytest.warns(RuntimeWarning, match=f"measured on {GPU}, not on Another G2") as caught:
         assert {taker(elsewhere, draw(rows, 4096), weight) for rows in (4, 5)} == {"pytorch"}
     assert len(caught) == 1
 
 
-def test_one_compiled_graph_serves_all_sizes(of_rmsnorm, monkeypatch):
-    marking(monkeypatch, "flashinfer", "liger")
+def test_one_compiled_graph_serves_all_sizes(of_rmsnorm, monkeypatch, folder):
+    marking(monkeypatch, folder, "flashinfer", "liger")
 
     class Norm(torch.nn.Module):
         def forward(self, x, weight):
@@ -161,13 +155,13 @@ def test_one_compiled_graph_serves_all_sizes(of_rmsnorm, monkeypatch):
     assert len(graphs) == 1
 
 
-def test_a_compiled_kernel_is_ready_before_a_graphs_second_call(command, api, tmp_path, imported):
+def test_a_compiled_kernel_is_ready_before_a_graphs_second_call(command, api, tmp_path, folder):
     """`reduce-overhead` captures that call, and a compile would spoil the capture."""
     contract = copy_contract(tmp_path / "contracts")
     write_results(contract, [made_up(contract, "torch-compile", SMALL, 1000)])
     load_contracts(tmp_path / "contracts")
-    command("vendor", "--best", "rmsnorm", tmp_path / "best_compiled", *api)
-    package, inputs = imported("best_compiled"), (draw(1, 4096), draw(4096), 1e-5)
+    command("vendor", "--best", "rmsnorm", folder, *api)
+    package, inputs = import_package(folder), (draw(1, 4096), draw(4096), 1e-5)
     compiled = torch.compile(package.rmsnorm, backend="aot_eager", fullgraph=True)
     with torch.no_grad():
         compiled(*inputs)
@@ -175,22 +169,23 @@ def test_a_compiled_kernel_is_ready_before_a_graphs_second_call(command, api, tm
             assert_right("rmsnorm", compiled, inputs)
 
 
-def test_a_compiled_kernel_leaves_pytorchs_settings_alone(command, api, tmp_path, imported):
+def test_a_compiled_kernel_leaves_pytorchs_settings_alone(command, api, tmp_path, folder):
     contract = copy_contract(tmp_path / "contracts")
     write_results(contract, [made_up(contract, "torch-compile", SMALL, 1000)])
     load_contracts(tmp_path / "contracts")
-    command("vendor", "--best", "rmsnorm", tmp_path / "best", *api)
+    command("vendor", "--best", "rmsnorm", folder, *api)
     with torch._dynamo.config.patch(recompile_limit=5), torch.compiler.set_stance("force_eager"):
-        package = imported()
+        package = import_package(folder)
         for rows in (1, 2):
             assert taker(package, draw(rows, 4096), draw(4096)) == "pytorch"
         assert torch._dynamo.config.recompile_limit == 5
     assert {call["kernel"] for call in package.report()} == {"rmsnorm-torch-compile"}
 
 
-def test_a_package_is_verified_and_replaced_but_no_edit_is_lost(command, failure, api, tmp_path):
+def test_a_package_is_verified_and_replaced_but_no_edit_is_lost(
+    command, failure, api, tmp_path, folder
+):
     load_rmsnorm(tmp_path / "contracts")
-    folder = tmp_path / "best"
     arguments = ("vendor", "--best", "rmsnorm", folder, "--mode=device", *api)
     command(*arguments)
     assert {file["state"] for file in command(*arguments)["files"]} == {"unchanged"}
@@ -278,7 +273,7 @@ def without_rows(contract, arguments):
 
 
 @pytest.mark.parametrize("is_taken_down", [False, True])
-def test_each_function_is_right_or_refuses(command, api, tmp_path, imported, is_taken_down):
+def test_each_function_is_right_or_refuses(command, api, tmp_path, folder, is_taken_down):
     for name in shipped_names():
         copy_contract(tmp_path / "contracts", name)
     load_contracts(tmp_path / "contracts")
@@ -286,9 +281,10 @@ def test_each_function_is_right_or_refuses(command, api, tmp_path, imported, is_
         take_down(Implementation.objects.filter(slug__endswith="-pytorch"))
     torch.manual_seed(0)
     for number, name in enumerate(shipped_names()):
-        report = command("vendor", "--best", name, tmp_path / f"best{number}", *api)
-        assert not (is_taken_down and list(tmp_path.glob("best*/kernels/*_pytorch.py")))
-        package, contract = imported(f"best{number}"), shipped_folder(name)
+        own = folder.with_name(f"{folder.name}_{number}")
+        report = command("vendor", "--best", name, own, *api)
+        assert not (is_taken_down and list(own.glob("kernels/*_pytorch.py")))
+        package, contract = import_package(own), shipped_folder(name)
         plain, arguments = (
             getattr(package, *report["functions"]),
             [*arguments_of(contract).values()],
@@ -382,9 +378,11 @@ def test_compiled_draws_are_neither_merged_nor_repeated(of_model):
     assert torch.equal(weights.grad, first.float()) and not torch.equal(first, second)
 
 
-def test_a_winner_gets_no_call_that_it_could_get_wrong(of_model, monkeypatch):
+def test_a_winner_gets_no_call_that_it_could_get_wrong(of_model, monkeypatch, folder):
     package = of_model[1]
-    stand_in(monkeypatch, "best.kernels.fused_add_rmsnorm_flashinfer", run=lambda *_: "winner")
+    stand_in(
+        monkeypatch, f"{folder.name}.kernels.fused_add_rmsnorm_flashinfer", run=lambda *_: "winner"
+    )
     x, residual, weight = draw(1, 64), draw(1, 64), draw(64).requires_grad_()
     plain = package.fused_add_rmsnorm
     for function in (plain, package.prepare(plain, x, residual, weight, 1e-5)):
@@ -397,23 +395,27 @@ def test_a_winner_gets_no_call_that_it_could_get_wrong(of_model, monkeypatch):
         assert function(x, residual, weight, 1e-5)[0].requires_grad
 
 
-def test_inputs_of_one_shape_must_share_their_strides(
-    command, api, tmp_path, imported, monkeypatch
-):
+def test_inputs_of_one_shape_must_share_their_strides(command, api, tmp_path, folder, monkeypatch):
     contract = copy_contract(tmp_path / "contracts", "fused-add-rmsnorm")
     result = made_up(contract, "flashinfer", contract.contract.case({"tokens": 3, "hidden": 64}), 9)
     write_results(contract, [result, made_up_edges(contract, "flashinfer")])
     load_contracts(tmp_path / "contracts")
-    command("vendor", "--best", "fused-add-rmsnorm", tmp_path / "best", *api)
-    stand_in(monkeypatch, "best.kernels.fused_add_rmsnorm_flashinfer", run=lambda *_: "winner")
-    function, x, rest = imported().fused_add_rmsnorm, draw(3, 128)[:, :64], (draw(64), 1e-5)
+    command("vendor", "--best", "fused-add-rmsnorm", folder, *api)
+    stand_in(
+        monkeypatch, f"{folder.name}.kernels.fused_add_rmsnorm_flashinfer", run=lambda *_: "winner"
+    )
+    function, x, rest = (
+        import_package(folder).fused_add_rmsnorm,
+        draw(3, 128)[:, :64],
+        (draw(64), 1e-5),
+    )
     assert function(x, draw(3, 128)[:, 64:], *rest) == "winner"
     for residual in (draw(3, 64), draw(3, 192)[:, :64], draw(64, 3).T):
         assert_right("fused-add-rmsnorm", function, [x, residual, *rest])
 
 
 def test_a_layout_is_proven_only_with_the_default_choices(
-    command, api, tmp_path, imported, monkeypatch
+    command, api, tmp_path, folder, monkeypatch
 ):
     """vLLM has a kernel for each kind of scales, and the edge cases reach only one."""
     contract = copy_contract(tmp_path / "contracts", "quantize-fp8")
@@ -422,14 +424,14 @@ def test_a_layout_is_proven_only_with_the_default_choices(
     results = [made_up(contract, "vllm", contract.contract.without_defaults(c), 9) for c in cases]
     write_results(contract, [*results, made_up_edges(contract, "vllm")])
     load_contracts(tmp_path / "contracts")
-    command("vendor", "--best", "quantize-fp8", tmp_path / "best", *api)
-    stand_in(monkeypatch, "best.kernels.quantize_fp8_vllm", run=lambda *_, **__: "winner")
-    function, x = imported().quantize_fp8, draw(3, 256)[:, :128]
+    command("vendor", "--best", "quantize-fp8", folder, *api)
+    stand_in(monkeypatch, f"{folder.name}.kernels.quantize_fp8_vllm", run=lambda *_, **__: "winner")
+    function, x = import_package(folder).quantize_fp8, draw(3, 256)[:, :128]
     assert function(x) == function(x.contiguous(), scales="block") == "winner"
     assert_right("quantize-fp8", function, [x], scales="block")
 
 
-def test_the_report_says_that_an_option_needs_prepare(command, api, tmp_path):
+def test_the_report_says_that_an_option_needs_prepare(command, api, tmp_path, folder):
     """vLLM's `setup` converts the sinks, so a plain call with them cannot take it."""
     contract = copy_contract(tmp_path / "contracts", "attention-prefill")
     sizes = {"batch": 1, "tokens": 8, "q_heads": 4, "kv_heads": 2, "head_dim": 64}
@@ -438,7 +440,7 @@ def test_the_report_says_that_an_option_needs_prepare(command, api, tmp_path):
         case = contract.contract.without_defaults(contract.contract.case(sizes | {"sinks": sinks}))
         write_results(contract, [made_up(contract, "vllm", case, 1000)])
         load_contracts(tmp_path / "contracts")
-        report = command("vendor", "--best", "attention-prefill", tmp_path / "best", *api)
+        report = command("vendor", "--best", "attention-prefill", folder, *api)
         assert (note in report["notes"]) == (sinks == "learned")
 
 
@@ -457,7 +459,7 @@ ONE_FILE = {
 
 @pytest.mark.parametrize("files", [KEEPS_IT_IN_THE_MODULE, ONE_FILE])
 def test_the_package_calls_the_submitted_kernel_that_the_plan_names(
-    command, api, tmp_path, imported, monkeypatch, files
+    command, api, tmp_path, folder, monkeypatch, files
 ):
     """Each of these kernels negates its answer, which shows that it ran."""
     load_tiny_model(tmp_path / "contracts")
@@ -472,13 +474,12 @@ def test_the_package_calls_the_submitted_kernel_that_the_plan_names(
     entry = {"entry_path": "src/my-gemm.py", "entry_symbol": "multiply"}
     Implementation.objects.filter(pk=kernel.pk).update(slug="mine", lineage="mine", **entry)
     (tmp_path / "config.json").write_text(json.dumps(TINY))
-    folder = tmp_path / "best"
     plan = command("model", tmp_path, "--gpu", GPU, "--context=32", "--vendor", folder, *api)
     assert "mine" in [row["best"]["slug"] for row in plan["operations"]]
     assert command("vendor", "--verify", folder)["intact"]
 
     stand_in(monkeypatch, "helper", kept="the program's own module")
-    package, x, weights = imported(), draw(1, 96), [draw(64, 96), draw(64, 96)]
+    package, x, weights = import_package(folder), draw(1, 96), [draw(64, 96), draw(64, 96)]
     prepared = [package.prepare(package.gemm, x, weight) for weight in weights]
     for run, weight in zip(prepared, weights, strict=True):
         torch.testing.assert_close(run(x, weight), -x @ weight.T)
@@ -488,34 +489,32 @@ def test_the_package_calls_the_submitted_kernel_that_the_plan_names(
 
 
 @pytest.fixture
-def of_model(command, api, tmp_path, imported):
+def of_model(command, api, tmp_path, folder):
     load_tiny_model(tmp_path / "contracts")
     (tmp_path / "config.json").write_text(json.dumps(TINY))
-    plan = command(
-        "model", tmp_path, "--gpu", GPU, "--context=32", "--vendor", tmp_path / "best", *api
-    )
-    return plan, imported()
+    plan = command("model", tmp_path, "--gpu", GPU, "--context=32", "--vendor", folder, *api)
+    return plan, import_package(folder)
 
 
-def test_state_never_outlives_its_weights(command, api, tmp_path, imported, monkeypatch):
+def test_state_never_outlives_its_weights(command, api, tmp_path, folder, monkeypatch):
     contract = copy_contract(tmp_path / "contracts", "layernorm")
     case = contract.contract.case({"tokens": 1, "hidden": 64})
     rows = [("flashinfer", 500), ("liger", 800), ("pytorch", 1000)]
     write_results(contract, [made_up(contract, name, case, time_ns) for name, time_ns in rows])
     load_contracts(tmp_path / "contracts")
-    command("vendor", "--best", "layernorm", tmp_path / "best", *api)
+    command("vendor", "--best", "layernorm", folder, *api)
 
     # FlashInfer wins with float32 copies of the weight and the bias.
     stand_in(monkeypatch, "flashinfer.norm", layernorm=lambda x, weight, bias, eps: weight)
-    stand_in(monkeypatch, "best.kernels.layernorm_liger", run=lambda *_: "second")
-    package, x, bias, weights = imported(), draw(1, 64), draw(64), [draw(64), draw(64)]
+    stand_in(monkeypatch, f"{folder.name}.kernels.layernorm_liger", run=lambda *_: "second")
+    package, x, bias, weights = import_package(folder), draw(1, 64), draw(64), [draw(64), draw(64)]
     assert package.layernorm(x, weights[0], bias, 1e-5) == "second"
     prepared = [package.prepare(package.layernorm, x, weight, bias, 1e-5) for weight in weights]
     for run, weight in zip(prepared, weights, strict=True):
         torch.testing.assert_close(run(x, weight, bias, 1e-5), weight.float())
 
 
-def test_paged_attention_is_right_whenever_its_lengths_change(of_model):
+def test_paged_attention_is_right_whenever_its_lengths_change(of_model, folder):
     plan, package = of_model
     assert plan["total"]["complete"]
     assert {"attention_prefill", "attention_decode"} < set(plan["package"]["functions"])
@@ -526,7 +525,7 @@ def test_paged_attention_is_right_whenever_its_lengths_change(of_model):
     arguments, reference = (q, k, v, table, lengths), {}
     exec(shipped_folder("attention-decode").problem.files["reference.py"], reference)
     run = package.prepare(package.attention_decode, *arguments)
-    assert "best.kernels.attention_decode_pytorch" in sys.modules
+    assert f"{folder.name}.kernels.attention_decode_pytorch" in sys.modules
     with torch.inference_mode():
         uncounted = lengths.clone()
         in_inference = package.prepare(package.attention_decode, q, k, v, table, uncounted)
@@ -542,15 +541,15 @@ def test_paged_attention_is_right_whenever_its_lengths_change(of_model):
             torch.testing.assert_close(function(*arguments), expected, rtol=0.02, atol=0.02)
 
 
-def test_growing_lengths_take_the_winner_of_the_nearest_case(command, api, tmp_path, imported):
+def test_growing_lengths_take_the_winner_of_the_nearest_case(command, api, tmp_path, folder):
     """The cache and the table have room to spare, and the case was measured at another size."""
     contract = copy_contract(tmp_path / "contracts", "mla-decode")
     sizes = {"batch": 64, "context": 2048, "q_heads": 4, "latent_dim": 512, "rope_dim": 64}
     case = contract.contract.without_defaults(contract.contract.case(sizes))
     write_results(contract, [made_up(contract, "pytorch", case, 1000)])
     load_contracts(tmp_path / "contracts")
-    command("vendor", "--best", "mla-decode", tmp_path / "best", *api)
-    package, lengths = imported(), torch.tensor([1, 70, 9]).int()
+    command("vendor", "--best", "mla-decode", folder, *api)
+    package, lengths = import_package(folder), torch.tensor([1, 70, 9]).int()
     arguments = [draw(3, 4, 576), draw(20, 64, 576), torch.arange(15).int().view(3, 5), lengths]
     for _ in range(3):
         assert_right("mla-decode", package.mla_decode, [*arguments, 0.04, 512])
@@ -560,16 +559,14 @@ def test_growing_lengths_take_the_winner_of_the_nearest_case(command, api, tmp_p
     ]
 
 
-def test_compiled_calls_write_only_to_caches(of_model, tmp_path, imported):
+def test_compiled_calls_write_only_to_caches(of_model):
     def step(qkv, positions, angles, table, caches):
         q, k, v = qkv.unflatten(-1, (-1, 16)).split([4, 2, 2], -2)
         q, k = package.rope(q, k, positions, angles, angles, table)
         package.kv_cache_write(k, v, caches[0], caches[1], positions)
         return q
 
-    # Dynamo remembers modules by their names, and another test compiles `best`.
-    shutil.copytree(tmp_path / "best", tmp_path / "best_caches")
-    package, positions = imported("best_caches"), torch.arange(6).view(2, 3)
+    package, positions = of_model[1], torch.arange(6).view(2, 3)
     angles = draw(2, 3, 8).repeat(1, 1, 2)
     inputs = [draw(2, 3, 128), positions, angles, torch.randn(9, 16), draw(2, 5, 4, 2, 16)]
     plain, compiled = copies(inputs), copies(inputs)
@@ -578,7 +575,9 @@ def test_compiled_calls_write_only_to_caches(of_model, tmp_path, imported):
     assert not torch.equal(plain[-1], inputs[-1])
 
 
-def test_a_library_is_taken_only_if_it_saves_enough_and_installs(of_model, command, api, tmp_path):
+def test_a_library_is_taken_only_if_it_saves_enough_and_installs(
+    of_model, command, api, tmp_path, folder
+):
     report = of_model[0]["package"]
     assert [(one["name"], one["taken"], one["reason"]) for one in report["libraries"]] == [
         ("flashinfer", True, "It saves 12.7% of the step."),
@@ -590,7 +589,7 @@ def test_a_library_is_taken_only_if_it_saves_enough_and_installs(of_model, comma
         ("liger", False, "It would save 0.0% of the step, which is under 1%."),
     ]
     assert not [one for one in report["requirements"] if one.startswith(("liger", "tilegym"))]
-    flags = ("--gpu", GPU, "--context=32", "--vendor", tmp_path / "best", "--library=tilegym")
+    flags = ("--gpu", GPU, "--context=32", "--vendor", folder, "--library=tilegym")
     requirements = command("model", tmp_path, *flags, *api)["package"]["requirements"]
     # The measured version, or else the pinned one.
     assert {"tilegym==1.0", "cuda-tile==1.9.0"} <= set(requirements)
