@@ -68,9 +68,8 @@ adapters:
     calls: flag_gems.layer_norm
   tilegym:
     library: tilegym
-    title: TileGym layer_norm_legacy
-    calls: tilegym.ops.ops.layer_norm_legacy
-    supports: hidden <= 16384 or (hidden <= 32768 and dtype != 'fp32')
+    title: TileGym layer_norm
+    calls: tilegym.ops.ops.layer_norm
   quack:
     library: quack
     title: QuACK layernorm_fwd
