@@ -30,3 +30,9 @@ def extreme_scales(x_scale, weight_scale):
 def zero_scale(x_scale):
     """The activations' scale is 0, as it is for a batch of padding."""
     x_scale.zero_()
+
+
+def uneven_token_scales(x_scale, *, scales="token"):
+    """Tokens' scales differ by up to a million times, and every third is 0, as padding's is."""
+    x_scale[::3] = 0
+    x_scale[1::3] *= 1e-6

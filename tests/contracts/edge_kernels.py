@@ -257,7 +257,7 @@ def gemm_fp8(x, weight, x_scale, weight_scale, load=same, scale=same):
     total = torch.zeros(len(x), len(weight))
     for left, right in zip(load(x.float()).split(32, 1), weight.float().split(32, 1), strict=True):
         total = ((total + left @ right.T).view(torch.int32) & -1024).view(total.dtype)
-    return total * scale(x_scale) * scale(weight_scale)
+    return total * scale(x_scale)[:, None] * scale(weight_scale)
 
 
 def silu_and_mul(x, silu=F.silu, load=same):

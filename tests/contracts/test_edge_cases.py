@@ -136,10 +136,16 @@ FAULTS = {
         "zero_rows": fault(load=k.scaled_by_row),
     },
     "gemm-fp8": {
-        "largest_values": fault(load=lambda x: x.where(x.abs() < 448, math.nan)),
+        "largest_values": fault(
+            load=lambda x: x.where(x.abs() < 448, math.nan), also="uneven_token_scales"
+        ),
         "subnormal_values": fault(load=without_small(2**-6)),
-        "extreme_scales": fault(scale=k.through_fp16),
-        "zero_scale": fault(scale=lambda scale: scale or 1),
+        "extreme_scales": fault(scale=k.through_fp16, also="uneven_token_scales"),
+        "zero_scale": fault(
+            scale=lambda scale: scale.where(scale > 0, 1),
+            also="uneven_token_scales",
+        ),
+        "uneven_token_scales": fault(scale=lambda scale: scale.clamp(min=1e-3 * scale.max())),
     },
     "gemm-fp8-block": {
         "subnormal_values": fault(load=without_small(2**-6)),

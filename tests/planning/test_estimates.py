@@ -145,6 +145,25 @@ def test_vllms_kernel_keeps_its_time_where_an_edge_case_rules_it_out(plan, tmp_p
         assert row["savingOverVllmNs"] == 0
 
 
+def test_fp8_scaled_by_token_gets_its_own_times_and_vllms_kernel(plan, tmp_path):
+    contract = copy_contract(tmp_path, "gemm-fp8")
+    config = TINY | {"quantization_config": {"quant_method": "fp8"}}
+
+    def first_product():
+        rows = plan(1, config=config)["operations"]
+        return next(row for row in rows if row["contract"] == "gemm-fp8")
+
+    case = first_product()["case"]
+    results = [
+        made_up(contract, "vllm", case | {"scales": scales}, time, "graph", gpu=H100)
+        for scales, time in (("tensor", 1000), ("token", 3000))
+    ]
+    write_results(contract, [*results, made_up_edges(contract, "vllm", gpu=H100)])
+    assert load_contracts(tmp_path).skips == []
+    row = first_product()
+    assert (row["best"]["slug"], row["vllm"]["latencyNs"]) == ("gemm-fp8-vllm", 3000)
+
+
 def test_an_option_that_loses_more_on_another_row_is_not_given(plan, tmp_path):
     contract = copy_contract(tmp_path, "gemm")
     stated = "[{adapter: pytorch, source: a.py}, {adapter: tilegym, source: a.py, option: --tiles}]"

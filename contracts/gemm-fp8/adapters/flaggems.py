@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 import flag_gems
 
+OPTIONS = ["scales"]
+
 
 def setup(dtype):
     return dtype

@@ -2,6 +2,8 @@
 import torch
 import vllm._C_stable_libtorch  # noqa: F401
 
+OPTIONS = ["scales"]
+
 
 def setup(dtype):
     return dtype
