@@ -3,7 +3,7 @@ version: 1
 title: Mixture of experts
 description: >-
   Sends each token through its SwiGLU experts, and adds their outputs by weight. The routing is an
-  input, and chooses experts evenly at random. In `w_gate_up`, the gate's rows come first. A token's
+  input, and chooses experts at random. In `w_gate_up`, the gate's rows come first. A token's
   experts are distinct, in any order. Its weights are 0 or more, and need not sum to 1. An expert
   may get every token, or none.
 axes:
@@ -12,6 +12,10 @@ axes:
   intermediate: Elements in an expert's activation.
   experts: Experts.
   top_k: Experts that each token visits.
+  routing:
+    meaning: How tokens choose experts. If skewed, the nth most popular is 1/n as likely as the first.
+    choices: [even, skewed]
+    default: even
 performs: {operation: expert_mlp}
 inputs:
   x: {shape: [tokens, hidden]}
@@ -26,10 +30,12 @@ tolerances:
   bf16: {relative: 0.02, absolute: 0.08}
   fp16: {relative: 0.003, absolute: 0.01}
 # Only visited experts are read. All tokens miss an expert with the chance
-# (1 - top_k / experts) ** tokens, written in steps because a formula's exponents end at 8.
+# (1 - top_k / experts) ** tokens, written in steps because a formula's exponents end at 8. Skewed
+# tokens visit about as many experts as a third of their number would evenly.
 bytes: >-
   (3 * hidden * intermediate * experts
-  * (1 - (((1 - top_k / experts) ** 8) ** 8) ** min(tokens / 64, 8))
+  * (1 - (((1 - top_k / experts) ** 8) ** 8)
+  ** min((tokens if routing == 'even' else max(tokens / 3, 1)) / 64, 8))
   + 2 * tokens * hidden) * element_bytes
 flops: 6 * tokens * top_k * hidden * intermediate
 tf32: true
@@ -46,6 +52,10 @@ cases:
   # Qwen3-30B-A3B, at batches of 8 and 256
   - {tokens: 8, hidden: 2048, intermediate: 768, experts: 128, top_k: 8, modes: [graph]}
   - {tokens: 256, hidden: 2048, intermediate: 768, experts: 128, top_k: 8, modes: [graph]}
+  # Qwen3-30B-A3B, with popular experts
+  - {tokens: 64, hidden: 2048, intermediate: 768, experts: 128, top_k: 8, routing: skewed, modes: [graph]}
+  - {tokens: 256, hidden: 2048, intermediate: 768, experts: 128, top_k: 8, routing: skewed, modes: [graph]}
+  - {tokens: 8192, hidden: 2048, intermediate: 768, experts: 128, top_k: 8, routing: skewed, modes: [graph]}
 families: [moe]
 names:
   - "*-fused-moe"
@@ -69,7 +79,7 @@ reported:
     vllm_unquantizedfusedmoe_flashinfer_trtllm_trtllmbf16experts: library/flashinfer/flashinfer.fused_moe.core.trtllm_bf16_moe
   differences:
     - Most times include choosing each token's experts from the router's logits, which is an input here.
-    - Under a power law, a few experts get most tokens. Only `balanced` routing is near ours.
+    - Under a power law, a few experts get most tokens. Only `balanced` routing is near our even one.
     - "`intermediate` is one GPU's share under `moe_tp_size`. No communication is timed."
     - Each shape runs its model's own activation, which may be GELU or have biases.
     - Rows with expert parallelism, and experts without a gate, are left out.

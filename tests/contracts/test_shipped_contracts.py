@@ -300,8 +300,18 @@ def test_references_give_the_same_answer_in_chunks():
 def test_a_mixture_of_experts_reads_the_experts_that_it_visits(tokens):
     case = {"tokens": tokens, "hidden": 2048, "intermediate": 768, "experts": 128, "top_k": 8}
     visited = 128 * (1 - (15 / 16) ** tokens)
-    size = shipped_folder("moe").contract.moved_bytes(case | {"dtype": "bf16"})
+    size = shipped_folder("moe").contract.moved_bytes(case | {"routing": "even", "dtype": "bf16"})
     assert size == pytest.approx(2 * 2048 * (3 * 768 * visited + 2 * tokens))
+
+
+@pytest.mark.parametrize("name", ["moe", "moe-fp8", "moe-mxfp4"])
+def test_skewed_tokens_favour_a_few_experts_and_visit_each_once(name):
+    axes = {"tokens": 256, "hidden": 128, "intermediate": 128, "experts": 32, "top_k": 2}
+    trial = Trial(name, axes | {"routing": "skewed"})
+    ids = trial.inputs["expert_ids"]
+    assert (ids[:, 0] != ids[:, 1]).all()
+    assert ids.flatten().bincount().max() > 5 * ids.numel() / 32
+    assert not trial.fault(trial.run(shipped_folder(name).entrants[0]))
 
 
 def nucleus(probabilities, top_p):
