@@ -125,6 +125,24 @@ libraries:
     license: LicenseRef-Apple-Cut-Cross-Entropy
     url: https://github.com/apple/ml-cross-entropy
     install: cut-cross-entropy==25.1.1 torch==2.11.0 triton==3.6.0
+  # SGLang's precompiled kernels. Its metadata names no PyTorch, but 0.4.6.post1 is built for 2.13.
+  sglang-kernel:
+    title: sglang-kernel
+    package: sglang-kernel
+    module: sgl_kernel
+    language: cuda
+    license: Apache-2.0
+    url: https://github.com/sgl-project/sglang
+    install: sglang-kernel==0.4.6 torch==2.11.0
+  # In 0.17.0, the block quantizer writes scales past the last token.
+  torchao:
+    title: torchao
+    package: torchao
+    module: torchao
+    language: triton
+    license: BSD-3-Clause
+    url: https://github.com/pytorch/ao
+    install: torchao==0.18.0 torch==2.11.0 triton==3.6.0
   # Our own kernels. Each adapter is the whole kernel, and needs only Triton.
   kernelproof:
     title: Kernelproof

@@ -119,3 +119,8 @@ adapters:
     library: vllm
     title: vLLM cutlass_scaled_mm
     calls: torch.ops._C.cutlass_scaled_mm
+  sglang_kernel:
+    library: sglang-kernel
+    title: sglang-kernel fp8_scaled_mm
+    calls: sgl_kernel.fp8_scaled_mm
+    supports: scales == 'token'

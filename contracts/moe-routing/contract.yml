@@ -96,3 +96,7 @@ adapters:
     title: FlagGems topk_softmax and grouped_topk
     calls: flag_gems.topk_softmax
     supports: groups <= 32 and top_k <= 32 and experts <= 1024
+  sglang_kernel:
+    library: sglang-kernel
+    title: sglang-kernel topk_softmax and topk_sigmoid
+    calls: sgl_kernel.topk_softmax

@@ -125,3 +125,13 @@ adapters:
     title: FlagGems per_token_group_quant_fp8
     calls: flag_gems.per_token_group_quant_fp8
     supports: scales == 'block'
+  sglang_kernel:
+    library: sglang-kernel
+    title: sglang-kernel's FP8 quantizers
+    calls: sgl_kernel.sgl_per_token_quant_fp8
+    supports: scales != 'tensor'
+  torchao:
+    library: torchao
+    title: torchao triton_fp8_blockwise_act_quant_lhs
+    calls: torchao.prototype.blockwise_fp8_training.kernels.triton_fp8_blockwise_act_quant_lhs
+    supports: scales == 'block'
