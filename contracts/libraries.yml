@@ -143,6 +143,19 @@ libraries:
     license: BSD-3-Clause
     url: https://github.com/pytorch/ao
     install: torchao==0.18.0 torch==2.11.0 triton==3.6.0
+  # The kernels that SGLang's server compiles on first use. Later releases need PyTorch 2.13.
+  sglang:
+    title: SGLang
+    package: sglang
+    module: sglang
+    language: cuda
+    license: Apache-2.0
+    url: https://github.com/sgl-project/sglang
+    install: sglang==0.5.17 torch==2.11.0
+    compilers: [nvcc]
+    downgrades: [transformers, numpy]
+    # Its pins of FlashInfer, CuTe DSL and TVM FFI fit neither of the other environments.
+    environment: sglang
   # Our own kernels. Each adapter is the whole kernel, and needs only Triton.
   kernelproof:
     title: Kernelproof

@@ -89,6 +89,7 @@ SMALL_TALK = _terms("""
 # Libraries whose names are also talk, or words of operations, with their projects' names.
 LIBRARIES = {
     "vllm": "vLLM",
+    "sglang": "SGLang",
     "flashinfer": "FlashInfer",
     "deepgemm": "DeepGEMM",
     "liger": "Liger Kernel",

@@ -61,3 +61,8 @@ adapters:
     library: vllm
     title: vLLM gelu_tanh_and_mul
     calls: vllm._C.gelu_tanh_and_mul
+  sglang:
+    library: sglang
+    title: SGLang gelu_tanh_and_mul
+    calls: sglang.kernels.ops.activation.activation.gelu_tanh_and_mul
+    supports: intermediate % 8 == 0

@@ -100,3 +100,8 @@ adapters:
     library: sglang-kernel
     title: sglang-kernel topk_softmax and topk_sigmoid
     calls: sgl_kernel.topk_softmax
+  sglang:
+    library: sglang
+    title: SGLang moe_fused_gate
+    calls: sglang.kernels.ops.moe.moe_fused_gate.moe_fused_gate
+    language: triton

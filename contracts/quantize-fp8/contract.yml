@@ -135,3 +135,8 @@ adapters:
     title: torchao triton_fp8_blockwise_act_quant_lhs
     calls: torchao.prototype.blockwise_fp8_training.kernels.triton_fp8_blockwise_act_quant_lhs
     supports: scales == 'block'
+  sglang:
+    library: sglang
+    title: SGLang's FP8 quantizers
+    calls: sglang.kernels.ops.quantization.per_token_group_quant.per_token_group_quant
+    supports: scales != 'token'

@@ -125,3 +125,8 @@ adapters:
     title: Liger rope, CuTe DSL
     calls: liger_kernel.ops.cutedsl.ops.LigerRopeFunction
     language: cute_dsl
+  sglang:
+    library: sglang
+    title: SGLang apply_rope_with_cos_sin_cache_inplace
+    calls: sglang.kernels.ops.attention.rope.apply_rope_with_cos_sin_cache_inplace
+    supports: dtype != 'fp32' and head_dim in (64, 128, 256, 512)

@@ -95,3 +95,8 @@ adapters:
     library: vllm
     title: vLLM silu_and_mul
     calls: vllm._C.silu_and_mul
+  sglang:
+    library: sglang
+    title: SGLang silu_and_mul
+    calls: sglang.kernels.ops.activation.activation.silu_and_mul
+    supports: intermediate % 8 == 0

@@ -121,7 +121,7 @@ def test_an_environment_serves_where_there_is_no_pytorch_and_the_doctor_checks_i
     settings.RUNNER_PYTHON = ""
     assert "No library is named 'acme'" in failure("libraries", "install", "acme")
     command("libraries", "install", "quack")
-    main, _ = environments_in(settings.HOME)
+    main, *_ = environments_in(settings.HOME)
     assert measure_jobs.runner_python() == sys.executable
     with monkeypatch.context() as patch:
         patch.setattr("importlib.util.find_spec", lambda name: None)

@@ -122,6 +122,7 @@ def test_a_library_beside_an_operation_asks_for_its_kernel(ask, tmp_path):
     # Its adapter has no time here, and another library's is no answer.
     assert picked(ask("vllm rmsnorm")) is None
     assert picked(ask("rmsnorm for vllm")) == "contract-rmsnorm"
+    assert "No kernel of SGLang is known for this." in ask("sglang rmsnorm")["hints"]
 
 
 def test_a_neighbour_is_shown_as_another_operation(ask, client, tmp_path):
