@@ -41,7 +41,7 @@ libraries:
     # Its kernels for Hopper are in CuTe DSL.
     install: >-
       liger-kernel==0.8.7 nvidia-cutlass-dsl==4.7.1 nvidia-cutlass-dsl-libs-cu13==4.7.1
-      apache-tvm-ffi==0.1.16 torch==2.11.0 triton==3.6.0
+      apache-tvm-ffi==0.1.12 torch==2.11.0 triton==3.6.0
     compilers: [nvidia-cutlass-dsl]
   fla:
     title: Flash Linear Attention
@@ -50,7 +50,8 @@ libraries:
     language: triton
     license: MIT
     url: https://github.com/fla-org/flash-linear-attention
-    install: fla-core==0.6.2 torch==2.11.0 triton==3.6.0
+    # On Hopper, the gated delta rule's backward needs TileLang, which takes no later TVM FFI.
+    install: fla-core==0.6.2 tilelang==0.1.16 apache-tvm-ffi==0.1.12 torch==2.11.0 triton==3.6.0
   flaggems:
     title: FlagGems
     package: flag-gems

@@ -14,7 +14,6 @@ cases:
   - {batch: 1, tokens: 16384, k_heads: 16, v_heads: 32, head_dim: 128}
 # The gradient of `g` is nearly 0 there, and is what rounding leaves of larger terms.
 ill_conditioned: [fast_decay]
-# On an H100 with Triton 3.4 to 3.7.0, FLA's backward needs the package tilelang.
 shared_adapters: [fla_chunk]
 adapters:
   pytorch_training:
