@@ -4,9 +4,12 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from runner.result import PROTOCOL_VERSION, CaseResult, Score
 from runner.spec import RankingBy
+
+T = TypeVar("T")
 
 # Student's t at 97.5%, by the number of processes.
 T_BY_COUNT = {2: 12.71, 3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57, 7: 2.45, 8: 2.36}
@@ -93,6 +96,15 @@ class SamplingPlan:
         half_width_ns = (score["highNs"] - score["lowNs"]) / 2
         target_ns = max(score["valueNs"] * self.target(score["valueNs"]), 2 * MIN_HALF_WIDTH_NS)
         return half_width_ns <= target_ns
+
+
+def in_order_of_round(cases: list[T], number: int) -> list[T]:
+    """Start at the first case, then at the last, then in the middle.
+
+    Some tuners choose on the first size that they meet, and a user's first size may be any.
+    """
+    middle = len(cases) // 2
+    return [cases, cases[::-1], cases[middle:] + cases[:middle]][(number - 1) % 3]
 
 
 def interquartile_mean(samples_ns: Sequence[float]) -> float:

@@ -31,7 +31,7 @@ FIXED_VARIABLES = {
     # Or a kernel that allocates its output would pay for fresh pages on every call.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
-    # Triton then tunes once for a kernel's cache, and not again in each of its processes.
+    # Triton then keeps its choices in a kernel's cache, and the judge says when to tune again.
     "TRITON_CACHE_AUTOTUNING": "1",
     "FLASH_ATTENTION_CUTE_DSL_CACHE_ENABLED": "1",
     "PYTHONUNBUFFERED": "1",

@@ -27,6 +27,7 @@ from runner.profiling import nsight
 from runner.profiling.timeline import timeline_of
 from runner.result import Device, Verdict
 from runner.sandbox.channel import Channel
+from runner.sandbox.compile_cache import forget_launch_tuning
 from runner.sandbox.namespaces import Sandbox
 from runner.spec import Entry, Json, Mode
 from runner.tensors import ArenaSlot, NotPlainData, rebuild
@@ -107,6 +108,10 @@ class CandidateProcess:
         self._entry, self._format_name = Entry(**entry), format_name
         self._module = load_kernel(self._scratch / "kernel", self._entry)
         return self.report()
+
+    def forget_tuning(self) -> Json:
+        forget_launch_tuning(self._scratch / "cache")
+        return {}
 
     def open_arena(self, size_bytes: int) -> Json:
         fd = self._channel.received_fds.pop()

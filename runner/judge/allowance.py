@@ -24,6 +24,10 @@ class TimeAllowance:
             self._reported_s = self._spent_s
         self.require_some_left()
 
+    @property
+    def share_spent(self) -> float:
+        return self._spent_s / self.limit_s
+
     def require_some_left(self) -> None:
         if self._spent_s > self.limit_s:
             raise Verdict("timeout", f"The kernel ran for more than {self.limit_s:g} s in all.")

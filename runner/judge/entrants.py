@@ -11,6 +11,9 @@ from runner.result import Verdict
 from runner.sandbox.channel import Channel
 from runner.sandbox.namespaces import Sandbox
 
+# A rival that has used more of its time than this might run out of it, if each process tuned.
+MAX_SHARE_TO_TUNE_AGAIN = 0.2
+
 
 class JudgedKernel:
     def __init__(
@@ -34,6 +37,10 @@ class JudgedKernel:
         self.session: Session | None = None
         # What the session in use has been set up for.
         self.set_up_for: object = None
+
+    @property
+    def has_time_to_tune_again(self) -> bool:
+        return self._allowance is not None and self._allowance.share_spent < MAX_SHARE_TO_TUNE_AGAIN
 
     def take_remote(self) -> RemoteCandidate:
         if self._allowance:

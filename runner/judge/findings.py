@@ -57,7 +57,8 @@ def noise_flags(score: Score) -> list[Flag]:
         return []
     reason = (
         f"Its processes disagree: the time lies between {score['lowNs'] / 1e3:,.1f} and "
-        f"{score['highNs'] / 1e3:,.1f} µs, which is too wide to rank."
+        f"{score['highNs'] / 1e3:,.1f} µs, which is too wide to rank. The machine may be busy, "
+        "or the kernel's tuner may choose differently each time."
     )
     return [Flag(code="noisy", reason=reason)]
 

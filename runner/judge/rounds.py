@@ -16,7 +16,7 @@ from runner.judge.session import Session
 from runner.judge.turns import Sampler
 from runner.judge.witness import RemoteWitness
 from runner.result import Verdict
-from runner.sampling import SamplingPlan
+from runner.sampling import SHORT_KERNEL_NS, SamplingPlan, in_order_of_round
 from runner.sandbox.compile_cache import CUT_OFF_STATUSES
 from runner.spec import Json, Mode
 
@@ -101,19 +101,19 @@ class Rounds:
         for entrant in dict.fromkeys(cell.entrant for cell in cells):
             with self._progress.blaming(*self._progress.alive(entrant)):
                 self._progress.turn_to(None, f"Process {number}: loading {entrant.kernel.name}")
-                self._session_of(entrant)
-                if number == 1:
-                    self._test(entrant)
-        # Before any loop, whose graph leaves workspaces that a call would be charged for.
-        if number == 1 and self._job.purpose.is_ranked and self._job.device["kind"] == "cuda":
-            for case_cells in by_case([cell for cell in cells if cell.failure is None]):
-                with self._progress.blaming(*case_cells):
-                    self._measure_memory(case_cells)
+                session = self._session_of(entrant)
+                if self._should_tune_again(entrant):
+                    session.forget_tuning()
+        if number == 1:
+            self._make_first_calls(cells)
+        cases = by_case(cells)
+        if self._job.purpose.has_rivals:
+            cases = in_order_of_round(cases, number)
         # The device mode comes last, since its timer slows the launches of a loop.
         loop_modes: list[Mode] = [mode for mode in self._job.modes if mode != "device"]
         device_modes: list[Mode] = ["device"] if "device" in self._job.modes else []
         for modes in (loop_modes, device_modes):
-            for case_cells in by_case(cells):
+            for case_cells in cases:
                 for mode in modes:
                     chosen = [c for c in case_cells if c.mode == mode and c.failure is None]
                     with self._progress.blaming(*chosen):
@@ -123,6 +123,31 @@ class Rounds:
             session.kill()
         for entrant in self._entrants:
             entrant.end_session()
+
+    def _should_tune_again(self, entrant: JudgedKernel) -> bool:
+        """A tuner can hardly tell a short kernel's settings apart, so users get different ones."""
+        samples = (one for cell in self._progress.alive(entrant) for one in cell.samples_ns)
+        is_short = any(min(samples_ns) < SHORT_KERNEL_NS for samples_ns in samples)
+        return is_short and entrant.has_time_to_tune_again
+
+    def _make_first_calls(self, cells: list[MeasuredCell]) -> None:
+        """Run the tests, and read the memory before any graph leaves its workspaces behind."""
+        steps = [self._test_each, self._measure_each_memory]
+        # A tuner may keep its first choice for other sizes, and no test's odd size should make it.
+        # A job with one verdict tests first all the same, since a small failure is easier to read.
+        for step in reversed(steps) if self._job.purpose.has_rivals else steps:
+            step([cell for cell in cells if cell.failure is None])
+
+    def _test_each(self, cells: list[MeasuredCell]) -> None:
+        for entrant in dict.fromkeys(cell.entrant for cell in cells):
+            with self._progress.blaming(*self._progress.alive(entrant)):
+                self._test(entrant)
+
+    def _measure_each_memory(self, cells: list[MeasuredCell]) -> None:
+        if self._job.purpose.is_ranked and self._job.device["kind"] == "cuda":
+            for case_cells in by_case(cells):
+                with self._progress.blaming(*case_cells):
+                    self._measure_memory(case_cells)
 
     def _measure_memory(self, cells: list[MeasuredCell]) -> None:
         facts = cells[0].facts

@@ -85,6 +85,10 @@ class Session:
     def load(self, entry: Entry) -> None:
         self._request("load", **self._kernel_request(entry))
 
+    def forget_tuning(self) -> None:
+        """Make this process tune for itself, whatever the kernel's earlier ones chose."""
+        self._request("forget_tuning")
+
     def set_up(self, facts: CaseFacts, loop: LoopShape | None = None) -> None:
         """Give the kernel a case's static inputs. This comes before any call on that case."""
         self.put_away()

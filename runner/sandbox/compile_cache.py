@@ -4,11 +4,12 @@ A job works on a copy, within its limit on scratch space. The kernel wrote that 
 plain files are kept, without their links, owners or special permissions.
 """
 
+import fnmatch
 import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,8 +17,9 @@ MAX_TOTAL_BYTES = 16 << 30
 MAX_EDITED_FILES = 2000
 # A build that was killed leaves `lock`, for which PyTorch's next one would wait for ever.
 UNKEPT_NAMES = {"lock", "tmpdir"}
-# Where Triton, Inductor and FlagGems keep the settings that they timed as the best.
-TUNING_PATTERNS = ("*.autotune.json", "*.best_config", "TunedConfig_*.db*")
+# Where Triton and Inductor keep the settings that they timed as the best, and where FlagGems does.
+LAUNCH_TUNING_PATTERNS = ("*.autotune.json", "*.best_config")
+FLAGGEMS_TUNING_PATTERN = "TunedConfig_*.db*"
 # Under `max-autotune`, Inductor keeps its timings in the first, and its choices in the others.
 MAX_AUTOTUNE_FOLDERS = ("cache", "fxgraph", "aotautograd")
 # These cut a build off, which may leave half a file. Nothing is kept after them.
@@ -61,12 +63,16 @@ def trim(root: Path) -> None:
 
 def forget_tuning(kept: Path) -> None:
     """Keep what was compiled, and drop what was chosen by timing it on a GPU that others used."""
-    for path, _ in list(_plain_files(kept)):
-        if any(map(path.match, TUNING_PATTERNS)):
-            (kept / path).unlink(missing_ok=True)
+    forget_launch_tuning(kept)
+    _remove_matching(kept, [FLAGGEMS_TUNING_PATTERN])
     folders = [kept / "torchinductor_cache_dir" / name for name in MAX_AUTOTUNE_FOLDERS]
     for folder in folders if folders[0].exists() else []:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def forget_launch_tuning(cache: Path) -> None:
+    """Drop the choices that a running process can make again without compiling anything."""
+    _remove_matching(cache, LAUNCH_TUNING_PATTERNS)
 
 
 def make_room_for_edit(kept: Path) -> None:
@@ -76,6 +82,12 @@ def make_room_for_edit(kept: Path) -> None:
         trim(kept.parent)
     elif sum(1 for _ in _plain_files(kept)) > MAX_EDITED_FILES:
         shutil.rmtree(kept, ignore_errors=True)
+
+
+def _remove_matching(folder: Path, patterns: Sequence[str]) -> None:
+    for parent, _, names in os.walk(folder):
+        for name in (one for pattern in patterns for one in fnmatch.filter(names, pattern)):
+            Path(parent, name).unlink(missing_ok=True)
 
 
 def _replace(source: Path, target: Path, found: os.stat_result) -> None:

@@ -124,3 +124,35 @@ def test_what_was_tuned_beside_others_is_dropped_and_what_was_compiled_stays(
     write_files(tmp_path, dict.fromkeys(built | graphs | tuned, "x"))
     compile_cache.forget_tuning(tmp_path)
     assert files_in(tmp_path) == (built if is_max_autotuned else built | graphs)
+
+
+# It keeps one choice for each width, as FLA does, and notes the rows that it chose on.
+TUNER = """
+import os, pathlib, time, torch
+tuned = set()
+def run(x, weight):
+    if (k := x.shape[1]) not in tuned:
+        tuned.add(k)
+        choice = pathlib.Path(os.environ["TRITON_CACHE_DIR"], f"{k}.autotune.json")
+        if not choice.exists():
+            choice.touch()
+            with pathlib.Path(os.environ["HOME"], f"tuned-{k}").open("a") as notes:
+                print(len(x), file=notes)
+    if PAUSE_S:
+        time.sleep(PAUSE_S)
+    return torch.nn.functional.linear(x, weight)
+"""
+
+
+@pytest.mark.parametrize(("pause_s", "rows"), [(0, ["1", "3", "2"]), (0.0002, ["1"])])
+def test_each_process_of_a_short_kernel_tunes_for_itself_and_starts_at_another_size(
+    runner, tmp_path, monkeypatch, pause_s, rows
+):
+    kernel = Kernel({"k.py": f"PAUSE_S = {pause_s}{TUNER}".encode()}, Entry("k.py", "run"))
+    cases = [{"m": m, "n": 8, "k": 8, "dtype": "bf16"} for m in (1, 2, 3)]
+    problem = shipped_folder("gemm").problem_for(cases)
+    monkeypatch.setattr(runner, "_cache_dir", tmp_path)
+    (results,) = runner.bench([Rival("a", kernel)], problem, runner.machine.devices[0], ["eager"])
+    assert [one["status"] for one in results] == ["passed"] * 3
+    (notes,) = tmp_path.glob("kernels/*/home/tuned-8")
+    assert notes.read_text().split()[:3] == rows
