@@ -3,12 +3,14 @@
 import json
 import re
 import shlex
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import to_builtins
 
+from contests.folders import shipped_libraries
 from kernelproof.client.copies import NOTICE_OPENING, NOTICE_SUFFIX, SUFFIX, VERSION
 from kernelproof.client.identity import json_digest
 from kernelproof.client.provenance import DISPATCH_FORMAT, file_state, read_provenance
@@ -29,6 +31,7 @@ def write_package(
 ) -> Json:
     """Return a report. An earlier package is replaced, unless one of its files was edited."""
     kernels, mode = kernels_of(tables), tables[0].served["mode"]
+    _require_own_name(folder, kernels)
     requirements, notes = _requirements(kernels)
     files = python_files(tables, mode)
     files["requirements.txt"] = "".join(f"{line}\n" for line in requirements).encode()
@@ -67,6 +70,18 @@ def _library_line(one: LibraryChoice) -> str:
         return f"{one['title']} is taken. {one['reason']}"
     hint = f" `--library {one['name']}` takes it." * (one["savedShare"] >= MIN_SAVED_SHARE)
     return f"{one['title']} is left out. {one['reason']}{hint}"
+
+
+def _require_own_name(folder: Path, kernels: Sequence[ShippedKernel]) -> None:
+    """A package takes its folder's name, and would hide any module that has the same."""
+    needed = {name for kernel in kernels for name in kernel.dossier.usage.packages}
+    modules = {one.module for one in shipped_libraries().values()}
+    taken = {*sys.stdlib_module_names, *modules, *needed, "transformers"}
+    if (name := folder.resolve().name) in taken:
+        raise InputError(
+            f"A package named {name} would hide the real {name} from your program. "
+            "Give the folder another name, such as best_kernels."
+        )
 
 
 def _requirements(kernels: Sequence[ShippedKernel]) -> tuple[list[str], list[str]]:

@@ -1,20 +1,21 @@
 """Streams the events of a Chrome trace, plain or gzipped, which may be larger than the memory."""
 
-import codecs
 import gzip
 import json
 import re
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
+from contests.files.text import decode_chunks, decode_text
 from runner.errors import InputError
 from runner.spec import Json
 
 EVENTS_KEY = "traceEvents"
 GZIP_MAGIC = b"\x1f\x8b"
-CHUNK_CHARACTERS = 4 << 20
+CHUNK_BYTES = 4 << 20
 MAX_VALUE_CHARACTERS = 64 << 20
 SPACE = re.compile(r"\s*")
 
@@ -24,9 +25,10 @@ def is_trace(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        start = file.read(CHUNK_CHARACTERS).removeprefix(codecs.BOM_UTF8)
-    is_list_of_events = start.lstrip().startswith(b"[") and b'"ph"' in start
-    return start.startswith(GZIP_MAGIC) or f'"{EVENTS_KEY}"'.encode() in start or is_list_of_events
+        content = file.read(CHUNK_BYTES)
+    start = decode_text(content, errors="replace")
+    is_list_of_events = start.lstrip().startswith("[") and '"ph"' in start
+    return content.startswith(GZIP_MAGIC) or f'"{EVENTS_KEY}"' in start or is_list_of_events
 
 
 def read_events(path: Path, header: Json) -> Iterator[Any]:
@@ -34,8 +36,9 @@ def read_events(path: Path, header: Json) -> Iterator[Any]:
     with path.open("rb") as file:
         opener: Any = gzip.open if file.read(2) == GZIP_MAGIC else open
     # The profiler copies the bytes of names as they are, so they need not be UTF-8.
-    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as text:
-        stream = _JsonStream(text)
+    with opener(path, "rb") as file:
+        chunks = iter(partial(file.read, CHUNK_BYTES), b"")
+        stream = _JsonStream(decode_chunks(chunks, str(path), errors="replace"))
         try:
             if stream.peek() == "[":
                 yield from (stream.value() for _ in stream.members("[", "]"))
@@ -55,8 +58,8 @@ def read_events(path: Path, header: Json) -> Iterator[Any]:
 class _JsonStream:
     """Reads one JSON value at a time."""
 
-    def __init__(self, file: IO[str]) -> None:
-        self._file, self._text, self._position = file, "", 0
+    def __init__(self, chunks: Iterator[str]) -> None:
+        self._chunks, self._text, self._position = chunks, "", 0
         # The profiler does not escape control characters.
         self._decode = json.JSONDecoder(strict=False).raw_decode
 
@@ -100,6 +103,6 @@ class _JsonStream:
                     return value
 
     def _read_more(self) -> bool:
-        if chunk := self._file.read(CHUNK_CHARACTERS):
+        if chunk := next(self._chunks, ""):
             self._text, self._position = self._text[self._position :] + chunk, 0
         return bool(chunk)

@@ -83,6 +83,14 @@ def of_rmsnorm(command, api, tmp_path, folder, monkeypatch):
     return import_package(folder)
 
 
+def test_a_package_may_not_hide_a_module_that_programs_need(of_rmsnorm, failure, api, tmp_path):
+    for name in ("torch", "flashinfer", "json"):
+        assert "would hide the real" in failure(
+            "vendor", "--best", "rmsnorm", tmp_path / name, *api
+        )
+        assert not (tmp_path / name).exists()
+
+
 def test_a_call_takes_the_nearest_winner_that_is_proven_on_it(of_rmsnorm, monkeypatch, folder):
     marking(monkeypatch, folder, "flashinfer", "liger")
     package, weight = of_rmsnorm, draw(4096)

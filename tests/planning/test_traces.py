@@ -82,7 +82,7 @@ def test_a_real_trace_gives_each_call_its_operation_and_counts_no_time_twice(tmp
 
 @pytest.mark.parametrize("chunk", [1, 7, 1000])
 def test_a_kernels_time_goes_to_the_operator_that_launched_it(tmp_path, monkeypatch, chunk):
-    monkeypatch.setattr(events, "CHUNK_CHARACTERS", chunk)
+    monkeypatch.setattr(events, "CHUNK_BYTES", chunk)
     (path := tmp_path / "trace").write_bytes(gzip.compress(json.dumps(gpu_trace()).encode()))
     trace = read_trace(path)
     assert trace.device == GPU
@@ -120,6 +120,14 @@ def test_the_route_takes_a_long_trace_and_refuses_odd_sizes(db, client, tmp_path
     row = {"name": "a", "calls": 1, "tracedNs": 1, "operation": "rms_norm"}
     for sizes in ({}, {"tokens": "a", "hidden": 1}, {"tokens": [], "hidden": 1}):
         ask({"device": GPU, "operations": [row | {"sizes": sizes}]}, 400)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_trace_that_was_saved_again_with_a_byte_order_mark_reads_the_same(tmp_path, encoding):
+    (plain := tmp_path / "plain.json").write_text(json.dumps(gpu_trace()))
+    (saved := tmp_path / "saved.json").write_text(plain.read_text(), encoding)
+    assert events.is_trace(saved)
+    assert [*events.read_events(saved, {})] == gpu_trace()["traceEvents"]
 
 
 @pytest.mark.parametrize(
