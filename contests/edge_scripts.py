@@ -141,7 +141,8 @@ class _Writer:
             count, rows = self._case[self._axis], int(values[self._axis])
             wrong = re.search(r"From row ([\d,]+):", self._reason)
             start = int(wrong[1].replace(",", "")) if wrong else count - rows
-            parts.append(WITH_ROWS.format(dimensions=row_dimensions(self._inputs, self._axis)))
+            dimensions = row_dimensions(self._inputs, self._axis, self._case)
+            parts.append(WITH_ROWS.format(dimensions=dimensions))
             parts.append(CALL_WITH_MANY_ROWS.format(start=start, axis=self._axis, count=count))
         return "\n\n\n".join([*parts, "\n".join(self._checks())])
 
@@ -286,7 +287,7 @@ class _Writer:
         return f"with_gradients(lambda given: {call}, given | {widened})"
 
     def _checks_of_rows(self) -> list[str]:
-        dimensions = row_dimensions(self._inputs, self._axis)
+        dimensions = row_dimensions(self._inputs, self._axis, self._case)
         lines = [WITH_ROWS.format(dimensions=dimensions), "", ""] if self._axis else []
         lines += [f"given = with_rows({self._case[self._axis]})"] if self._axis else []
         same = "assert all(map(torch.equal, first, call({}))), 'The bits differ'"

@@ -134,10 +134,18 @@ def row_axis(problem: Problem) -> str | None:
     return next((axis for axis in definition["axes"] if leading == {axis}), None)
 
 
-def row_dimensions(inputs: Json, axis: str | None) -> dict[str, int]:
+def row_dimensions(inputs: Json, axis: str, case: Json) -> dict[str, int]:
     """Return where each input that has the rows' axis has it. Block scales have it last."""
-    shapes = {name: spec.get("shape") or [] for name, spec in inputs.items()}
-    return {name: shape.index(axis) for name, shape in shapes.items() if axis in shape}
+    # A size may be a formula that gives the rows only in some cases, as per-token scales do.
+    two, three = case | {axis: 2}, case | {axis: 3}
+    return {
+        name: dimension
+        for name, spec in inputs.items()
+        for dimension, sizes in enumerate(
+            zip(shape_of(spec, two), shape_of(spec, three), strict=True)
+        )
+        if sizes == (2, 3)
+    }
 
 
 def growing_with_rows(problem: Problem, case: Json) -> list[tuple[str, Json]]:

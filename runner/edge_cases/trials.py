@@ -222,7 +222,7 @@ class Trial:
         if not self._axis:
             return self.case, inputs
         changed = dict(inputs)
-        for name, dim in row_dimensions(self._definition["inputs"], self._axis).items():
+        for name, dim in row_dimensions(self._definition["inputs"], self._axis, self.case).items():
             if name in inputs:
                 repeated = torch.cat([inputs[name]] * (count // inputs[name].shape[dim] + 1), dim)
                 changed[name] = repeated.narrow(dim, 0, count).contiguous()

@@ -362,6 +362,15 @@ def test_a_common_edge_case_catches_a_fault_that_the_others_miss(name):
     assert caught == {name, *["batch_invariant"] * (name == "repeatable_bits")}
 
 
+@pytest.mark.parametrize("name", ["no_rows", "batch_invariant"])
+def test_an_input_that_only_an_option_gives_rows_grows_with_the_batch(name):
+    def first_column(x, weight, x_scale, weight_scale):
+        assert len(x_scale) == len(x)
+        return x[:, :1].float() * x_scale[:, None] * weight_scale
+
+    assert fault_of("gemm-fp8", first_column, name, "bf16", scales="token") is None
+
+
 @pytest.mark.parametrize("contract", HONEST)
 def test_pytorch_takes_the_common_edge_cases_of_every_signature(contract):
     adapter = module_of(pytorch_source(contract))

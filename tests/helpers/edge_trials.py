@@ -65,14 +65,14 @@ class FunctionCaller:
         ]
 
 
-def fault_of(contract, kernel, edge_name, dtype, seed=0, int32_elements=2**31):
+def fault_of(contract, kernel, edge_name, dtype, seed=0, int32_elements=2**31, **axes):
     """Return the case and the reason of the first wrong answer, or None."""
     problem, edge = shipped(contract).problem, edge_cases(contract)[edge_name]
     modules = tuple(module_of(problem.files[name]) for name in ("reference.py", "edge_cases.py"))
     modules[1].INT32_ELEMENTS = int32_elements
     for shape in edge.shapes:
         caller = FunctionCaller(kernel, problem.definition)
-        case = shape | {"dtype": dtype}
+        case = shape | axes | {"dtype": dtype}
         trial = Trial(problem, modules, edge, case, caller, torch.device("cpu"), None)
         trial.seed = seed
         try:
