@@ -106,8 +106,10 @@ def _library_title(kernel: GridKernel) -> str:
 def _line(kernel: GridKernel, position: int, siblings: list[GridKernel]) -> Json:
     """Name and style a kernel's column and line. A library's only adapter takes its name."""
     title = _library_title(kernel)
-    # A name may start with its library's title, or with the first word of that.
-    openings = "|".join(map(re.escape, (title, title.partition(" ")[0])))
+    # A name may start with its library's title, or with the first word or the initials of that.
+    parts = title.split(" ")
+    initials = "".join(part[:1] for part in parts) if parts[1:] else title
+    openings = "|".join(map(re.escape, (title, parts[0], initials)))
     said = re.match(rf"({openings})(,|'s)? ", kernel["name"])
     heading = kernel["name"][said.end() if said else 0 :]
     is_alone = len(siblings) == 1 and kernel["library"] is not None

@@ -235,7 +235,9 @@ def embeds(language: str) -> Q:
 
 
 def _is_author(name: str) -> Q:
-    project = Q(project__slug=name.lower()) | Q(project__name__iexact=name)
+    # SGLang publishes some of its kernels as sglang-kernel.
+    slugs = name.lower(), f"{name.lower()}-kernel"
+    project = Q(project__slug__in=slugs) | Q(project__name__iexact=name)
     return project | lists("authors", name)
 
 

@@ -111,6 +111,9 @@ def read(query: Query) -> ReadQuery:
     query.timed_pass = PASSES.get(tuple(sorted({"forward", "backward"}.intersection(terms))))
     # An operation is a forward pass unless its name says otherwise.
     terms = [term for term in terms if term != "forward"] or terms
+    if {*terms} - {"backward"} == {"loss"} and (reading.models or query.timed_pass == "full"):
+        # A model's loss, with no other word, is the one that it is trained on.
+        terms += words.terms("linear cross entropy")
     reading.required_terms = _required(terms)
     terms = list(dict.fromkeys([*terms, *reading.required_terms]))
     known = _known(terms)

@@ -62,6 +62,7 @@ SYNONYMS = {
     "softcap": "soft cap, softcapping, soft capping",
     "block": "blockwise, block wise, blockscale, block scale, block scaled, block scaling, "
     "blockscaled, per block, groupwise",
+    "skewed": "skewed routing, unbalanced routing, imbalanced routing",
     "pertoken": "per token, per row",
     "perchannel": "per channel",
     "weightonly": "weight only",

@@ -148,3 +148,6 @@ def test_a_kernel_that_is_named_for_its_library_says_the_library_once(site, brow
     expect(page.locator(".times thead").first).to_contain_text("FlashMLA")
     expect(page.locator(".times thead").first).not_to_contain_text("vLLM's")
     expect(page.locator("main")).not_to_contain_text("vLLM vLLM")
+    page.goto(f"{site.url}/contracts/cross-entropy?pass=training")
+    expect(page.locator("main")).to_contain_text("FLA cross_entropy_loss")
+    expect(page.locator("main")).not_to_contain_text("Flash Linear Attention FLA")

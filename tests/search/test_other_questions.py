@@ -42,6 +42,8 @@ VARIANTS = {
     "top-k top-p sampling": "top_k=",
     "sigmoid routing": "scoring=sigmoid",
     "per-token fp8 moe": "scales=token",
+    "per-token fp8 gemm": "scales=token",
+    "moe with skewed routing": "routing=skewed",
 }
 ANSWERED = {
     "swiglu activation for llama on H100 may ship": "silu-and-mul",
@@ -62,6 +64,7 @@ ANSWERED = {
     "block scaled fp8 gemm": "gemm-fp8-block",
     "RMSNorm backward": "rmsnorm",
     "fla cross entropy loss, forward": "cross-entropy",
+    "llama-3.1-8b loss training least memory": "linear-cross-entropy",
 }
 
 
@@ -88,6 +91,8 @@ def test_a_new_installation_answers_only_what_it_has(ask):
     assert {text: case for text, case in cases.items() if VARIANTS[text] not in case} == {}
     plain = ask("decode attention batch=64 mode:graph")["bestEligible"]["workloadSummary"]
     assert not any(option in plain for option in VARIANTS.values())
+    of_sglang = ask("sglang per-token fp8 gemm")["bestEligible"]
+    assert of_sglang["implementation"]["slug"] == "gemm-fp8-sglang-kernel"
     assert ",window=" in ask("sliding window attention on A100")["toMeasure"]["command"]
 
 
