@@ -30,7 +30,11 @@ def test_the_commands_of_the_tutorial_do_what_it_says(installation):
         timeout=600,
     )
     assert done.returncode == 0, done.stderr
-    for promised in ("Read as:", "kernelproof vendor rmsnorm-", "Smallest failing case"):
+    # Ours are vendored and a library's are installed, and either may be the fastest.
+    assert re.search(
+        r"To ship: rmsnorm-.*(\n  .*)*\n  (kernelproof vendor|pip install) ", done.stdout
+    )
+    for promised in ("Read as:", "Smallest failing case"):
         assert promised in done.stdout
     *_, verdict, page = done.stdout.splitlines()
     assert re.search(r", (#1 of 1|inconclusive \(.*\)), verified$", verdict)

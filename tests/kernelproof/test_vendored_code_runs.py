@@ -108,7 +108,9 @@ def test_requirements_have_the_versions_of_the_latest_run(command, client, api, 
             *("nvidia-cutlass-dsl-libs-cu13", "torch==2.11.0"),
         ],
         # It has no run, so its install line decides.
-        "rmsnorm-fla": ["fla-core==0.6.2", "torch==2.11.0"],
+        "rmsnorm-fla": [
+            *("apache-tvm-ffi==0.1.12", "fla-core==0.6.2", "tilelang==0.1.16", "torch==2.11.0")
+        ],
     }.items():
         assert command("vendor", slug, tmp_path / slug, *api)["requirements"] == expected
         written = (tmp_path / slug / f"{slug}.requirements.txt").read_bytes()
