@@ -87,6 +87,21 @@ cases:
   # More of Qwen3-30B-A3B
   - {batch: 8, context: 2048, q_heads: 32, kv_heads: 4, head_dim: 128, page_size: 16, modes: [graph]}
   - {batch: 256, context: 2048, q_heads: 32, kv_heads: 4, head_dim: 128, page_size: 16, modes: [graph]}
+  # Short and long contexts of both, so that plans have estimates between them
+  - {batch: 1, context: 128, q_heads: 32, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 8, context: 128, q_heads: 32, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 64, context: 128, q_heads: 32, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 256, context: 128, q_heads: 32, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 1, context: 32768, q_heads: 32, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 8, context: 32768, q_heads: 32, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 64, context: 8192, q_heads: 32, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 1, context: 128, q_heads: 32, kv_heads: 4, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 8, context: 128, q_heads: 32, kv_heads: 4, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 64, context: 128, q_heads: 32, kv_heads: 4, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 256, context: 128, q_heads: 32, kv_heads: 4, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 1, context: 32768, q_heads: 32, kv_heads: 4, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 8, context: 32768, q_heads: 32, kv_heads: 4, head_dim: 128, page_size: 16, modes: [graph]}
+  - {batch: 64, context: 8192, q_heads: 32, kv_heads: 4, head_dim: 128, page_size: 16, modes: [graph]}
   # Qwen3-32B-FP8
   - {batch: 1, context: 2048, q_heads: 64, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
   - {batch: 8, context: 2048, q_heads: 64, kv_heads: 8, head_dim: 128, page_size: 16, modes: [graph]}
