@@ -11,14 +11,14 @@ FP8, BLOCK = torch.float8_e4m3fn, 128
 E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
 
 
-def gemm_fp8_block(x, weight, x_scale, weight_scale, load=same, scale=same):
+def gemm_fp8_block(x, weight, x_scale, weight_scale, load=same, scale=same, keep=same):
     """Each block's sum is cut to 14 bits, as in fast accumulation, and is then scaled."""
     total = 0
     blocks = zip(load(x.float()).split(BLOCK, 1), weight.float().split(BLOCK, 1), strict=True)
     for place, (left, right) in enumerate(blocks):
         part = ((left @ right.T).view(torch.int32) & -1024).view(torch.float32)
         columns = scale(weight_scale)[torch.arange(len(weight)) // BLOCK, place]
-        total += part * scale(x_scale)[place, :, None] * columns
+        total = keep(total + part * scale(x_scale)[place, :, None] * columns)
     return total
 
 

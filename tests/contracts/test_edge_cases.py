@@ -151,6 +151,7 @@ FAULTS = {
         "subnormal_values": fault(load=without_small(2**-6)),
         "small_weight_scales": fault(scale=k.through_fp16),
         "zero_scales": fault(scale=lambda scale: scale.where(scale > 0, 1)),
+        "large_outputs": fault(keep=k.through_fp16),
     },
     "gemm-int4": {
         "negative_scales": fault(scale=torch.abs),
