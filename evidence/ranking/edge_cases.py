@@ -7,6 +7,7 @@ release of a library the worst stands, since a race passes on most days.
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from django.db.models import QuerySet
 
@@ -122,15 +123,20 @@ def _verdicts(contract: StoredContract, runs: QuerySet[Run]) -> Iterator[tuple[i
         *("pk", "implementation", "cohort__hardware", "cohort__workload__dtypes"),
         "result_file__document__software__packages",
     )
-    for pk, kernel_id, hardware_id, dtypes, packages in rows:
-        outcomes, release = by_kernel.get(kernel_id, []), release_of(packages)
+
+    # A kernel's runs on all its cases share one.
+    @cache
+    def verdict_of(kernel_id: int, hardware_id: int, dtype: str, release: Release) -> EdgeVerdict:
+        outcomes = by_kernel.get(kernel_id, [])
         own = (
             one
             for one in outcomes
-            if (one.file.hardware_id, [one.file.dtype], one.release)
-            == (hardware_id, dtypes, release)
+            if (one.file.hardware_id, one.file.dtype, one.release) == (hardware_id, dtype, release)
         )
-        yield pk, _verdict(contract, _worst_of_each(contract, own), _failure(outcomes, release))
+        return _verdict(contract, _worst_of_each(contract, own), _failure(outcomes, release))
+
+    for pk, kernel_id, hardware_id, dtypes, packages in rows:
+        yield pk, verdict_of(kernel_id, hardware_id, " ".join(dtypes), release_of(packages))
 
 
 def _verdict(
