@@ -66,15 +66,14 @@ class Judge:
             self._plan = self._plan.for_rivals()
         elif not job.purpose.is_ranked:
             self._plan = self._plan.for_one_process()
+        # This many of each kernel's processes open the device while the problem is checked.
+        self._early_processes = self._plan.min_processes + job.wants_eager_time
         processes = self._plan.max_processes + job.purpose.spare_processes
         # Each edge case may crash one. On a GPU that others share, it then gets a second try.
         processes += len(job.edge_cases) * (2 if job.device["kind"] == "cuda" else 1)
         self.entrants = [
             JudgedKernel(sandbox, job, n, processes, monitor) for n in range(len(job.kernels))
         ]
-        # These open the device beside the judge. Of rivals, the rest do so as they load.
-        early_count = 1 if job.purpose.has_rivals else self._plan.min_processes
-        self._early = self.entrants[0].remotes[: early_count + job.wants_eager_time]
         cells = [
             MeasuredCell(entrant, position, mode)
             for entrant in self.entrants
@@ -87,8 +86,8 @@ class Judge:
         for entrant in self.entrants:
             for remote in entrant.remotes:
                 remote.wait_until_confined()
-        for remote in self._early:
-            remote.begin_start()
+            for remote in entrant.remotes[: self._early_processes]:
+                remote.begin_start()
         self.progress.tell("Checking the problem")
         self._open_device()
         with blaming_the_problem():
@@ -108,7 +107,7 @@ class Judge:
                 self.progress,
             )
             self._study_tests()
-            # The rivals load while the judge studies. Its clock is calibrated first, on a test.
+            # The rivals load while the judge studies. They are calibrated first, on a test.
             loads_early = self._job.purpose.has_rivals and bool(self._casebook.tests)
             if loads_early:
                 self._rounds.begin_loading()
@@ -224,8 +223,10 @@ class Judge:
 
     def _time_references(self) -> None:
         # Opening a device disturbs it, so that must be over before anything is timed.
-        for remote in self._early:
-            remote.finish_start()
+        for entrant in self.entrants:
+            with self.progress.blaming(*self.progress.alive(entrant)):
+                for remote in entrant.remotes[: self._early_processes]:
+                    remote.finish_start()
         self.progress.tell("Timing the reference")
         self._backend.start_timer()
         self._ceilings = self._backend.measure_ceilings(with_flops=bool(self._problem.flops))

@@ -75,17 +75,13 @@ class Rounds:
 
     def begin_loading(self) -> None:
         """Load every rival in all its processes at once, since importing a library is slow."""
-        if not self._progress.alive():
-            return
         self._progress.turn_to(None, "Loading the kernels")
-        # One calibration serves all. It ends before any kernel's code can disturb it.
-        first = self._calibrated_session(self._entrants[0])
-        self._entrants[0].loaded.append(first)
         for entrant in self._entrants:
-            while len(entrant.loaded) < self._plan.min_processes:
-                entrant.loaded.append(self.new_session(entrant.unused.pop(0)))
+            with self._progress.blaming(*self._progress.alive(entrant)):
+                for _ in range(self._plan.min_processes if self._progress.alive(entrant) else 0):
+                    entrant.loaded.append(self._calibrated_session(entrant))
+        for entrant in self._entrants:
             for session in entrant.loaded:
-                session.overhead_ns = first.overhead_ns
                 session.begin_load(entrant.kernel.entry)
 
     def finish_loading(self) -> None:

@@ -52,11 +52,10 @@ class Session:
         self._memory = torch.empty(0)
         self._layout = ArenaLayout({})
         self._primed: list[Json] = []
+        self._overhead_ns = 0
         self._is_timer_on = False
         # Set before the first call, so that one arena serves every case.
         self.min_arena_bytes = 0
-        # What the judge's clock reads for an empty call.
-        self.overhead_ns = 0
 
     def calibrate(self, draw: Draw) -> None:
         """Learn what the judge's clock reads for an empty call, before a kernel can affect it."""
@@ -69,7 +68,7 @@ class Session:
                 self._request("call", hold_ns=0)
             round_trips_ns.append(self._remote.round_trip_ns)
             self._request("report")
-        self.overhead_ns = int(statistics.median(round_trips_ns))
+        self._overhead_ns = int(statistics.median(round_trips_ns))
 
     def start_timer(self) -> None:
         """Start the device's timer, which from then on slows every launch of this process."""
@@ -78,12 +77,9 @@ class Session:
             self._is_timer_on = True
 
     def begin_load(self, entry: Entry) -> None:
-        """Have the process open the device if it has not, and load the kernel straight after."""
-        self._remote.begin_start()
         self._remote.begin("load", **self._kernel_request(entry))
 
     def finish_load(self) -> None:
-        self._remote.finish_start()
         self._remote.finish(self._oracle.problem.timeout_s)
 
     def load(self, entry: Entry) -> None:
@@ -236,7 +232,7 @@ class Session:
             hold_ns=reading.hold_ns,
             asked_hold_ns=hold_ns,
             judge_ns=judge_ns,
-            allowance_ns=OVERHEAD_FACTOR * self.overhead_ns + self._backend.clock_slack_ns,
+            allowance_ns=OVERHEAD_FACTOR * self._overhead_ns + self._backend.clock_slack_ns,
             copy_ns=outputs[0].copy_ns,
             output_bytes=outputs[0].size_bytes,
             relative_error=(
