@@ -226,8 +226,6 @@ class Runner:
                     on_step(f"Measuring {rivals[position].name} again, alone")
                     (alone,) = run([rivals[position]])["results"]
                     job["results"][position] = after_retrial(shared, alone)
-        if self._cache_dir:
-            compile_cache.trim(self._cache_dir / "kernels")
         return [
             [self._finish(result, rival.kernel, {}, None) for result in results]
             for rival, results in zip(rivals, job["results"], strict=True)
@@ -241,7 +239,7 @@ class Runner:
         while_waiting: Callable[[], None] = lambda: None,
     ) -> None:
         """Fill the rivals' compile caches, on all cores at once, before anything is timed."""
-        if self._cache_dir is None or device["kind"] != "cuda":
+        if self._cache_dir is None:
             return
         waiting = {}
         for rivals, problem in contests:
@@ -265,7 +263,15 @@ class Runner:
             (bytes_for_each_kernel(waiting[path][1]), partial(compile_one, path))
             for path in waiting
         ]
-        run_side_by_side("Compiling", builds, device, on_step, while_waiting)
+        if device["kind"] == "cuda":
+            run_side_by_side("Compiling", builds, device, on_step, while_waiting)
+        else:
+            # A CPU's kernels compile in their first calls, so the mark only spares later trims.
+            for path in waiting:
+                path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+                path.touch()
+        # Reading every cache takes seconds, so only a bench that adds to them does it.
+        compile_cache.trim(self._cache_dir / "kernels")
 
     def try_edge_cases(
         self,

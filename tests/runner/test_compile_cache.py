@@ -48,6 +48,22 @@ def test_the_caches_that_were_used_longest_ago_go_first(tmp_path, monkeypatch):
     assert files_in(root) == {"a/built", "c/built"}
 
 
+def test_only_a_bench_with_something_to_compile_trims_the_caches(runner, tmp_path, monkeypatch):
+    folder = shipped_folder("rmsnorm")
+    rivals = [one.rival for one in folder.entrants if one.name == "rmsnorm-pytorch"]
+    monkeypatch.setattr(runner, "_cache_dir", tmp_path)
+    monkeypatch.setattr(compile_cache, "MAX_TOTAL_BYTES", 5)
+
+    def keeps_old_cache(case):
+        old = write_files(tmp_path / "kernels/old", {"built": "x" * 10})
+        os.utime(old, (0, 0))
+        runner.compile_ahead([(rivals, folder.problem_for([case]))], runner.machine.devices[0])
+        return old.exists()
+
+    cases = [CASE, CASE, CASE | {"tokens": 99}]
+    assert [keeps_old_cache(case) for case in cases] == [False, True, False]
+
+
 def test_a_rival_finds_its_own_cache_again_and_no_other(runner, tmp_path, monkeypatch):
     source = """
 import os, pathlib
@@ -76,7 +92,7 @@ def test_nothing_is_kept_of_a_build_that_was_cut_off(runner, tmp_path, monkeypat
     problem = replace(shipped_folder("rmsnorm").problem_for([CASE]), timeout_s=2)
     monkeypatch.setattr(runner, "_cache_dir", tmp_path)
     ((result,),) = runner.bench([rival], problem, runner.machine.devices[0], ["device"])
-    assert (result["status"], files_in(tmp_path / "kernels")) == ("timeout", set())
+    assert (result["status"], [*tmp_path.glob("kernels/*/*/*")]) == ("timeout", [])
 
 
 def test_a_folder_keeps_its_cache_over_a_wrong_answer_until_it_is_crowded(
