@@ -67,6 +67,9 @@ class Pick:
     @property
     def pytorch_detour(self) -> str | None:
         """Say what PyTorch does for want of a kernel, if all its forms with a time do so."""
+        if not self.estimate:
+            # An estimate of a direct form does not make a measured detour a fair baseline.
+            return self.measured.pytorch_detour if self.measured else None
         direct = self.time_of(lambda one: one.is_baseline and not one.detour)
         return self.pytorch.detour if self.pytorch and not direct else None
 

@@ -256,6 +256,29 @@ def test_no_gain_is_counted_over_a_detour_of_pytorchs(plan, client, tmp_path):
     assert "Attention: It copies the cache out of its pages." in "\n".join(plan_lines(answer))
 
 
+def test_a_measured_detour_gives_no_gain_where_the_direct_form_has_an_estimate(plan, tmp_path):
+    contract = copy_contract(tmp_path, "attention-decode")
+    shape = {"context": 32, "q_heads": 32, "kv_heads": 8, "head_dim": 128, "page_size": 16}
+    times = {"kernelproof": (2, 8, 64), "pytorch": (2, 8, 64), "pytorch-flex": (2, 64)}
+    results = [
+        made_up(contract, name, shape | {"batch": b, "dtype": "bf16"}, ns * b, "graph", gpu=H100)
+        for ns, (name, batches) in zip((1000, 4000, 2000), times.items(), strict=True)
+        for b in batches
+    ]
+    write_results(contract, results + [made_up_edges(contract, name, gpu=H100) for name in times])
+    assert load_contracts(tmp_path).skips == []
+    config = TINY | {"num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 128}
+
+    def gain_and_detour(batch):
+        rows = plan(batch, config=config)["operations"]
+        row = next(row for row in rows if row["role"] == "Attention")
+        return row["gainOverPytorch"], row["pytorchDetour"]
+
+    assert gain_and_detour(8) == (None, "copies the cache out of its pages")
+    # Here FlexAttention has a time, and then an estimate beside the others' estimates.
+    assert gain_and_detour(2) == gain_and_detour(4) == (2, None)
+
+
 @pytest.mark.parametrize(
     ("model", "asked", "words"),
     [
