@@ -11,7 +11,13 @@ from catalog.identity import identity_of, manifest
 from contests.files.documents import read_bytes
 from contests.files.yaml_files import read_yaml
 from contests.saved import parse_result
-from evidence.measuring.recording import OUR_SLUG, our_upstream, record_result
+from evidence.measuring.recording import (
+    OUR_SLUG,
+    Finding,
+    check_finding,
+    our_upstream,
+    record_results,
+)
 from jobs.locks import Lock, advisory_lock
 from kernelproof.client.identity import json_digest
 from mirror.fetch.checkouts import Checkout
@@ -48,13 +54,15 @@ def load_starter(root: Path) -> Report:
     advisory_lock(Lock.IMPORT)
     our_upstream()
     report = publish(_items(folders))
+    findings = []
     for folder in folders:
         for path in sorted(folder.glob("results/*.json")):
             try:
-                counts = report.added if _load_result(folder, path) else report.unchanged
-                counts["runs"] += 1
+                findings.append(_finding(folder, path))
             except InputError as error:
                 report.skip(Skip(path.name, str(error)))
+    for _, is_new in record_results(findings):
+        (report.added if is_new else report.unchanged)["runs"] += 1
     return report
 
 
@@ -131,7 +139,7 @@ def _revision(
     yield from file_records(implementation, {path.name: content}, slug)
 
 
-def _load_result(folder: Path, path: Path) -> bool:
+def _finding(folder: Path, path: Path) -> Finding:
     result = parse_result(read_bytes(path), str(path))
     candidates = models.Implementation.objects.filter(
         operation__problem_key=f"starter:{folder.name}",
@@ -141,4 +149,6 @@ def _load_result(folder: Path, path: Path) -> bool:
     problem = implementation.operation.current_problem() if implementation else None
     if implementation is None or problem is None:
         raise InputError("The pack has no such kernel.")
-    return record_result(result, implementation, problem.for_runner())[1]
+    finding = Finding(result, implementation, problem.for_runner())
+    check_finding(*finding)
+    return finding

@@ -67,6 +67,16 @@ def record_results(
     return stored
 
 
+def check_finding(result: Result, implementation: Implementation, problem: Problem) -> None:
+    """Raise an InputError unless the result is of this very kernel and problem."""
+    if result["kernel"]["digest"] != Source.of(implementation).for_runner().digest:
+        raise InputError(f"The result is for other source than {implementation.slug}'s.")
+    if result["problem"]["digest"] != problem.digest:
+        raise InputError(f"The result is for another revision of the problem {problem.name}.")
+    if pass_of(result["protocol"]) != problem.pass_name:
+        raise InputError(f"The result is not of the {problem.pass_name} pass, as its problem is.")
+
+
 def _store_edge_report(report: EdgeReport, kernel: Implementation, job: Job | None) -> bool:
     """Say whether it is new."""
     row = edge_report_row(report, kernel.digest)
@@ -94,12 +104,7 @@ def _store(
     job: Job | None,
     publisher: Upstream | None,
 ) -> tuple[Run, bool]:
-    if result["kernel"]["digest"] != Source.of(implementation).for_runner().digest:
-        raise InputError(f"The result is for other source than {implementation.slug}'s.")
-    if result["problem"]["digest"] != problem.digest:
-        raise InputError(f"The result is for another revision of the problem {problem.name}.")
-    if pass_of(result["protocol"]) != problem.pass_name:
-        raise InputError(f"The result is not of the {problem.pass_name} pass, as its problem is.")
+    check_finding(result, implementation, problem)
     # One kernel's results take turns, so that a pass and a failure cannot miss each other.
     Implementation.objects.select_for_update(no_key=True).only("pk").get(pk=implementation.pk)
     operation = implementation.operation
