@@ -187,8 +187,8 @@ def marked(line: str, wanted: str) -> SafeString:
 
 @register.filter
 def breakable(name: str) -> SafeString:
-    """Let a narrow column break a name after a dot or an underscore."""
-    return SafeString(re.sub(r"[._]", r"\g<0><wbr>", escape(name)))
+    """Let a narrow column break a name after a dot or an underscore, or before a long word."""
+    return SafeString(re.sub(r"[._]|[a-z](?=[A-Z][a-z]{7})", r"\g<0><wbr>", escape(name)))
 
 
 @register.filter
