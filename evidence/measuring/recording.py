@@ -75,6 +75,8 @@ def check_finding(result: Result, implementation: Implementation, problem: Probl
         raise InputError(f"The result is for another revision of the problem {problem.name}.")
     if pass_of(result["protocol"]) != problem.pass_name:
         raise InputError(f"The result is not of the {problem.pass_name} pass, as its problem is.")
+    if ("case" in result) != (problem.format == "contract"):
+        raise InputError("A result names its `case` if it is a contract's, and only then.")
 
 
 def _store_edge_report(report: EdgeReport, kernel: Implementation, job: Job | None) -> bool:
@@ -108,8 +110,6 @@ def _store(
     # One kernel's results take turns, so that a pass and a failure cannot miss each other.
     Implementation.objects.select_for_update(no_key=True).only("pk").get(pk=implementation.pk)
     operation = implementation.operation
-    if ("case" in result) != (problem.format == "contract"):
-        raise InputError("A result names its `case` if it is a contract's, and only then.")
     if "case" in result and (contract := contract_of(operation)):
         workload = case_workload(contract.in_pass(problem.pass_name), result["case"])
         workload.operation = operation
