@@ -92,7 +92,9 @@ def test_nothing_is_kept_of_a_build_that_was_cut_off(runner, tmp_path, monkeypat
     problem = replace(shipped_folder("rmsnorm").problem_for([CASE]), timeout_s=2)
     monkeypatch.setattr(runner, "_cache_dir", tmp_path)
     ((result,),) = runner.bench([rival], problem, runner.machine.devices[0], ["device"])
-    assert (result["status"], [*tmp_path.glob("kernels/*/*/*")]) == ("timeout", [])
+    # The client's own mark is no part of the build.
+    kept = {name for name in files_in(tmp_path / "kernels") if "/compiled-" not in name}
+    assert (result["status"], kept) == ("timeout", set())
 
 
 def test_a_folder_keeps_its_cache_over_a_wrong_answer_until_it_is_crowded(
